@@ -1,0 +1,16 @@
+from .data.examples import dataset as dataset
+from .data.reading import read_table as read_table
+from .diagnostics.verdict import diagnose as diagnose
+from .errors import InputError as InputError
+from .errors import VerdictWarning as VerdictWarning
+from .fitting import Fit as Fit
+from .fitting import fit as fit
+from .models.linear import Linear as Linear
+from .models.logistic import Logistic as Logistic
+from .models.poisson import Poisson as Poisson
+from .models.prior import Prior as Prior
+from .reports.writing import report as report
+from .samplers.exact import Exact as Exact
+from .samplers.importance import ImportanceSampling as ImportanceSampling
+from .samplers.metropolis import MetropolisHastings as MetropolisHastings
+from .samplers.nuts import NUTS as NUTS

@@ -1,0 +1,29 @@
+"""The command line: a thin shell over the public API, with no defaults of its own."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+from bayeszoo.cli.arguments import parser
+from bayeszoo.errors import InputError, VerdictWarning
+
+BAD_INPUT = 2
+NOT_OK = 3
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        options = vars(parser().parse_args(arguments))
+        from bayeszoo.cli import commands  # only now, so that --help is instant
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", VerdictWarning)  # commands print the whole verdict
+            ok = getattr(commands, options.pop("command").replace("-", "_"))(**options)
+    except InputError as error:
+        print(f"bayeszoo: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0 if ok else NOT_OK

@@ -1,0 +1,95 @@
+"""The commands and their options. An option that is not given is not passed on."""
+
+import argparse
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+from bayeszoo.errors import InputError, unknown
+
+DATA_HELP = "a table's path, or a bundled one such as example:carseats"
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **settings)
+
+    def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
+        options, extra = super().parse_known_args(*args, **kwargs)
+        if flags := [word.partition("=")[0] for word in extra if word.startswith("--")]:
+            valid = [flag for action in self._actions for flag in action.option_strings]
+            raise unknown("option", flags[0], valid)
+        if extra:
+            self.error(f"unexpected {' '.join(extra)!r}; put the formula in quotes")
+        return options, extra
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            raise unknown(action.dest, value, action.choices)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See '{self.prog} --help'.")
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(
+        prog="bayeszoo",
+        description="Bayesian models from a table and a formula.",
+        epilog="Exit status: 0 done; 2 bad input; 3 results written, but not to be trusted.",
+    )
+    root.add_argument("--version", action="version", version=version("bayeszoo"))
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    fit = command("fit", "fit a model and print its credible intervals")
+    _add_model(fit)
+    fit.add_argument("--sampler", help="auto, exact, importance, mh or nuts")
+    _add_sampling(fit)
+    _add_prob(fit)
+    _add_report(fit)
+    _add_format(fit)
+
+    _add_format(command("models", "list the models and their settings"))
+    return root
+
+
+def _add_model(command: argparse.ArgumentParser) -> None:
+    command.add_argument("data", metavar="DATA", help=DATA_HELP)
+    command.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + log(z)", in quotes')
+    command.add_argument("--model", help="linear, or another name from 'bayeszoo models'")
+    command.add_argument(
+        "--set",
+        dest="settings",
+        action="append",
+        metavar="KEY=VALUE",
+        help="a model setting: event=Yes, baseline.region=North, 'sigma=HalfNormal(sigma=2)'",
+    )
+    _add_reading(command)
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("reading the table")
+    group.add_argument("--sep", help="the character between cells")
+    group.add_argument("--decimal", help="the decimal mark, '.' or ','")
+    group.add_argument("--encoding", help="the text encoding, such as cp1250")
+
+
+def _add_sampling(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("sampling")
+    group.add_argument("--seed", type=int, help="makes the result repeatable")
+    group.add_argument("--draws", type=int, help="draws kept from each chain")
+    group.add_argument("--chains", type=int, help="the number of chains")
+    group.add_argument("--cores", type=int, help="the most threads to use")
+
+
+def _add_prob(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--prob", type=float, help="the probability inside each interval")
+
+
+def _add_report(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--report", metavar="FILE", help="also write a report")
+
+
+def _add_format(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--format", choices=["table", "csv", "json"], help="how to print it")

@@ -1,0 +1,38 @@
+"""Results to standard output, and everything else to standard error."""
+
+import json
+import os
+import sys
+
+import pandas as pd
+
+from bayeszoo import display
+
+
+def print_table(table: pd.DataFrame, format: str = "table") -> None:
+    """Print a table with its index as the first column."""
+    writers = {"table": display.as_text, "csv": _as_csv, "json": _as_json}
+    print_result(writers[format](table))
+
+
+def print_result(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # a reader such as `head` has had enough; files are still to be written
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def note(*lines: object) -> None:
+    print(*lines, sep="\n", file=sys.stderr)
+
+
+def _as_csv(table: pd.DataFrame) -> str:
+    return table.to_csv(lineterminator="\n").removesuffix("\n")
+
+
+def _as_json(table: pd.DataFrame) -> str:
+    # JSON has no NaN or infinity, and pandas' own writer would round the numbers.
+    flat = table.reset_index()
+    present = flat.notna() & ~flat.isin([float("inf"), float("-inf")])
+    records = flat.astype(object).where(present, None).to_dict("records")
+    return json.dumps(records, indent=1, default=str)

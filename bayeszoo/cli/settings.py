@@ -1,0 +1,57 @@
+"""`--set KEY=VALUE`, read without evaluating anything."""
+
+import ast
+from collections.abc import Iterable
+from typing import Any
+
+import bayeszoo as bz
+from bayeszoo.errors import InputError
+
+_WORDS = {"true": True, "false": False}
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+    """`baseline.region=North` is short for `baseline={'region': 'North'}`."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        name, dot, entry = key.partition(".")
+        if not equals or not name:
+            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
+        into = settings.setdefault(name, {}) if dot else settings
+        if not isinstance(into, dict) or (entry or name) in into:
+            raise InputError(f"--set gives {key!r} twice.")
+        into[entry or name] = _value(text)
+    return settings
+
+
+def _value(text: str) -> Any:
+    """A Python literal or a prior. Anything else is text, such as the name of a level."""
+    try:
+        return _build(ast.parse(text, mode="eval").body)
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return _WORDS.get(text, text)
+
+
+def _build(node: ast.expr) -> Any:
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("bz"), name), args, keywords):
+            positional = [_build(argument) for argument in args]
+            named = {str(option.arg): _build(option.value) for option in keywords}
+            if name == "Prior":
+                return bz.Prior(*positional, **named)
+            if positional:
+                raise InputError(f"Name the arguments of {name}, as in Normal(mu=0, sigma=1).")
+            return bz.Prior(name, **named)
+        case ast.Dict(keys, values):
+            return {_word(k): _word(v) for k, v in zip(keys, values, strict=True) if k}
+        case ast.List(items) | ast.Tuple(items):
+            return [_word(item) for item in items]
+    return ast.literal_eval(node)
+
+
+def _word(node: ast.expr) -> Any:
+    """Inside brackets, quotes around a plain word may be left out."""
+    return node.id if isinstance(node, ast.Name) else _build(node)

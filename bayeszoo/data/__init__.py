@@ -1,0 +1,1 @@
+"""Tables, formulas and the Design that turns them into arrays."""

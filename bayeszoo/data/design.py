@@ -1,0 +1,192 @@
+"""The Design: everything learnt from the training table that turns rows into arrays."""
+
+import copy
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.arrays import Array
+from bayeszoo.data import columns
+from bayeszoo.data.columns import Kind, level_name
+from bayeszoo.data.expressions import Expression
+from bayeszoo.data.formula import Formula, term_label
+from bayeszoo.data.functions import Constants
+from bayeszoo.data.matrix import Layout, expand
+from bayeszoo.data.responses import Response
+from bayeszoo.data.rows import Rows
+from bayeszoo.errors import InputError, listing, unknown
+from bayeszoo.findings import Finding
+from bayeszoo.text import counted
+
+
+class Design:
+    """A formula bound to a training table.
+
+    Levels, transform constants and scales are frozen here, so a new row is encoded the same way
+    in any company. All validation of rows happens here too.
+
+    Args:
+        formula: The formula's text.
+        data: The training table, which is not modified.
+        response: Chooses the kind of response, given its label and values.
+        baseline: The reference level of factors, by column.
+        reserved: Labels that belong to the model's other parameters.
+        constants: Transform constants learnt earlier from this same table.
+
+    Attributes:
+        table: The used columns, typed, with incomplete rows still in place.
+        complete: Which of the table's rows have no gap.
+        training: The complete rows, as arrays.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: object,
+        *,
+        response: Callable[[str, Any], Response],
+        baseline: Mapping[str, Any] | None = None,
+        reserved: Collection[str] = (),
+        constants: Constants | None = None,
+    ) -> None:
+        source = columns.as_frame(data)
+        self.formula = Formula.parse(formula, list(source.columns))
+        self.constants: Constants = copy.deepcopy(constants or {})
+        self.findings: list[Finding] = []
+        self._reserved = {"Intercept", *reserved}
+        self.kinds: dict[str, Kind] = {
+            name: columns.learn(columns.pick(source, name)) for name in self.formula.columns
+        }
+        self.table = self._typed(source, self.formula.columns)
+        self.complete: Array = self.table.notna().all(axis=1).to_numpy()
+        self._account_for_gaps()
+
+        used = self.table[self.complete]
+        values = {factor: self._values(factor, used) for factor in self.formula.factors}
+        self.levels = self._learn_levels(values, baseline or {})
+        if self.formula.response is not None:
+            outcome = self._values(self.formula.response, used, single=True)
+            self.response = response(self.formula.response.label, outcome)
+        self.training, self.layout = self._encode(used, with_response=True)
+        self.means: Array = self.training.predictors.mean(axis=0)
+        self.scales: Array = self._scales()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.layout.labels
+
+    def read(self, data: object, *, with_response: bool = False) -> tuple[Rows, Array]:
+        """Encode new rows: those that have no gap, and a mask of which these are."""
+        names = self.formula.columns if with_response else self.formula.predictor_columns
+        table = self._typed(columns.as_frame(data), names)
+        complete = table.notna().all(axis=1).to_numpy()
+        if not complete.any():
+            return self.training[:0], complete
+        return self._encode(table[complete], with_response)[0], complete
+
+    def columns_of(self, name: str) -> range:
+        """The matrix columns that a label, a term, or the column inside `C(...)` refers to."""
+        spans = {label: range(i, i + 1) for i, label in enumerate(self.labels)}
+        aliases = {}
+        for term, span in zip(self.formula.terms, self.layout.term_columns, strict=True):
+            spans.setdefault(term_label(term), span)
+            aliases[":".join(map(_bare_name, term))] = span
+        if name not in spans and name not in aliases:
+            raise unknown("term", name, spans)
+        return (aliases | spans)[name]
+
+    def redundant(self, among: Array, *, centred: bool) -> list[str]:
+        """The labels of the columns that take part in an exact linear dependence."""
+        matrix = (self.training.predictors[:, among] - centred * self.means[among]) / self.scales[
+            among
+        ]
+        _, strengths, directions = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+        rank = int((strengths > 1e-11 * np.sqrt(len(matrix))).sum())
+        involved = np.abs(directions[rank:]).max(axis=0, initial=0) > 1e-6
+        return [self.labels[column] for column in among[involved]]
+
+    def _typed(self, source: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        typed = {name: self.kinds[name].read(columns.pick(source, name)) for name in names}
+        return pd.DataFrame(typed, index=source.index)
+
+    def _account_for_gaps(self) -> None:
+        if not len(self.table):
+            raise InputError("The table has no rows.")
+        if self.complete.all():
+            return
+        gaps = ", ".join(f"{n:,} in {name!r}" for name, n in self.table.isna().sum().items() if n)
+        if not self.complete.any():
+            raise InputError(f"No rows are left once missing values are dropped: {gaps}.")
+        dropped = counted(int((~self.complete).sum()), "row")
+        message = f"Dropped {dropped} of {len(self.table):,} for missing values: {gaps}."
+        self.findings.append(Finding("dropped_rows", message))
+
+    def _values(self, expression: Expression, table: pd.DataFrame, single: bool = False) -> Any:
+        """An expression's values: a factor, a vector of numbers, or a basis of several."""
+        values = expression.evaluate(table, self.constants)
+        if isinstance(values, pd.Categorical):
+            return values
+        try:
+            numbers = np.array(list(values.values()) if isinstance(values, dict) else values, float)
+        except (TypeError, ValueError):
+            numbers = np.empty(0)
+        numbers = numbers.T if isinstance(values, dict) else numbers
+        if numbers.shape[:1] != (len(table),) or (single and numbers.ndim > 1):
+            raise InputError(f"{expression.label!r} does not give one value for each row.")
+        bad = np.flatnonzero(~np.isfinite(numbers.reshape(len(table), -1)).all(axis=1))
+        if len(bad):
+            inputs = ", ".join(
+                f"{name} = {table[name].iloc[bad[0]]}" for name in expression.columns
+            )
+            raise InputError(
+                f"{expression.label!r} is not a finite number on {counted(len(bad), 'row')}, "
+                f"such as row {table.index[bad[0]]}, where {inputs}."
+            )
+        return values if numbers.ndim > 1 or (single and values.dtype == bool) else numbers
+
+    def _learn_levels(
+        self, values: Mapping[Expression, Any], baseline: Mapping[str, Any]
+    ) -> dict[Expression, list[str]]:
+        """The levels that occur in each factor, its baseline first."""
+        levels = {
+            factor: [level_name(level) for level in value.remove_unused_categories().categories]
+            for factor, value in values.items()
+            if isinstance(value, pd.Categorical)
+        }
+        for name, level in baseline.items():
+            factors = [factor for factor in levels if name in (factor.label, _bare_name(factor))]
+            if not factors:
+                raise unknown("factor in baseline:", name, map(_bare_name, levels))
+            for factor in factors:
+                if (first := level_name(level)) not in levels[factor]:
+                    raise unknown(f"baseline level of {name!r}:", level, levels[factor])
+                levels[factor].sort(key=first.__ne__)
+        return levels
+
+    def _encode(self, table: pd.DataFrame, with_response: bool) -> tuple[Rows, Layout]:
+        values = {factor: self._values(factor, table) for factor in self.formula.factors}
+        for factor, levels in self.levels.items():
+            values[factor] = pd.Series(columns.recode(values[factor], levels, _bare_name(factor)))
+        predictors, layout = expand(self.formula, values, len(table), self._reserved)
+        if len(overflowed := np.flatnonzero(~(np.abs(predictors).max(axis=0) < 1e100))):
+            too_large = listing(layout.labels[column] for column in overflowed)
+            raise InputError(f"{too_large} has values too large to compute with. Rescale it.")
+        arrays = {"predictors": predictors}
+        if self.formula.offsets:
+            offsets = [self._values(offset, table, single=True) for offset in self.formula.offsets]
+            arrays["offset"] = np.sum(offsets, axis=0)
+        if with_response and self.formula.response is not None:
+            arrays["response"] = self.response.encode(self._values(self.formula.response, table))
+        return Rows(table.index, arrays), layout
+
+    def _scales(self) -> Array:
+        """Each column's spread: about its mean, or about zero where it is constant."""
+        predictors = self.training.predictors
+        varies = np.ptp(predictors, axis=0) > 0
+        return np.where(varies, predictors.std(axis=0), np.where(self.means, abs(self.means), 1))
+
+
+def _bare_name(factor: Expression) -> str:
+    return factor.arguments[0].label if factor.function == "C" else factor.label

@@ -1,0 +1,137 @@
+"""A formula's text, parsed into a response, terms and offsets without evaluating anything."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import formulaic
+from formulaic.errors import FormulaicError
+from formulaic.parser.algos.tokenize import tokenize
+
+from bayeszoo.data.expressions import Expression
+from bayeszoo.errors import InputError
+
+type Term = tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    response: Expression | None
+    intercept: bool
+    terms: tuple[Term, ...]
+    offsets: tuple[Expression, ...]
+
+    @classmethod
+    def parse(cls, text: str, available: Sequence[str]) -> "Formula":
+        """Parse `text`, in which `.` stands for the `available` columns not otherwise used."""
+        tokens = read_tokens(text)
+        split = tokens.index("~")
+        left, right = tokens[:split], tokens[split + 1 :]
+        response = _response(left, text)
+        offsets = [t for t in right if isinstance(t, Expression) and t.function == "offset"]
+        taken = _columns([response, *offsets] if response else offsets)
+        others = [Expression.column(name) for name in available if name not in taken]
+        terms = _expand(right, others, text)
+        for term in terms:
+            if len(term) > 1 and set(term) & set(offsets):
+                raise InputError(f"An offset cannot be part of an interaction: {text!r}.")
+            if response in term:
+                raise InputError(f"The response is also a predictor in {text!r}.")
+        return cls(
+            response,
+            intercept=() in terms,
+            terms=tuple(term for term in terms if term and term[0] not in offsets),
+            offsets=tuple(term[0] for term in terms if term and term[0] in offsets),
+        )
+
+    @property
+    def factors(self) -> list[Expression]:
+        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @property
+    def predictor_columns(self) -> list[str]:
+        return _columns([*self.factors, *self.offsets])
+
+    @property
+    def response_columns(self) -> list[str]:
+        return self.response.columns if self.response else []
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(self.response_columns + self.predictor_columns))
+
+
+def read_tokens(text: object) -> list[str | Expression]:
+    """Split a formula into operators and checked expressions."""
+    if not isinstance(text, str):
+        raise InputError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
+    try:
+        tokens = [_token(token) for token in tokenize(text)]
+    except FormulaicError as error:
+        raise _unreadable(text, error) from None
+    if tokens.count("~") != 1:
+        raise InputError(f"A formula needs exactly one '~', as in 'y ~ x', but got {text!r}.")
+    return tokens
+
+
+def term_label(term: Term) -> str:
+    return ":".join(factor.label for factor in term)
+
+
+def _token(token: Any) -> str | Expression:
+    match token.kind.value:
+        case "name":
+            return Expression.column(token.token)
+        case "python":
+            return Expression.parse(token.token)
+    return "%in%" if token.token == "in" else token.token
+
+
+def _columns(expressions: Iterable[Expression]) -> list[str]:
+    return list(dict.fromkeys(name for item in expressions for name in item.columns))
+
+
+def _response(tokens: list[str | Expression], text: str) -> Expression | None:
+    match tokens:
+        case []:
+            return None
+        case [Expression() as response] if response.columns:
+            return response
+    raise InputError(
+        f"The left of '~' in {text!r} must be one column or one call such as log(y). "
+        "Put odd column names in backticks, and arithmetic in I(...)."
+    )
+
+
+def _expand(tokens: Sequence[str | Expression], others: list[Expression], text: str) -> list[Term]:
+    """Let formulaic apply the operators, on aliases so that it has nothing to evaluate."""
+    aliases: dict[Expression, str] = {}
+
+    def spelt(token: str | Expression) -> str:
+        if isinstance(token, Expression):
+            return aliases.setdefault(token, f"f{len(aliases)}")
+        if token == ".":
+            return f"({' + '.join(map(spelt, others)) or 1})"
+        return token
+
+    aliased = " ".join(map(spelt, tokens))
+    if not aliased or "|" in aliased:
+        raise InputError(f"The right of '~' in {text!r} must be terms joined by '+'.")
+    try:
+        parsed = formulaic.Formula(aliased)
+    except (FormulaicError, ValueError, TypeError, LookupError, AttributeError) as error:
+        raise _unreadable(text, error) from None
+    by_alias = {alias: expression for expression, alias in aliases.items()}
+    terms = [[factor.expr for factor in term.factors if term != "1"] for term in parsed]
+    if any(alias not in by_alias for term in terms for alias in term):
+        raise InputError(f"A bare number in {text!r} is not a term. Put arithmetic in I(...).")
+    return [tuple(by_alias[alias] for alias in term) for term in terms]
+
+
+def _unreadable(text: str, error: Exception) -> InputError:
+    missing_operator = "Missing operator" in str(error)
+    cause = "two terms have no operator between them" if missing_operator else "check its operators"
+    return InputError(
+        f"Cannot read the formula {text!r}: {cause}. Brackets must pair up, and a column name "
+        "with spaces or signs goes in backticks, as in `body mass`."
+    )

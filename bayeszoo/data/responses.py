@@ -1,0 +1,98 @@
+"""The kinds of response. Each checks its values and encodes them as numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.columns import level_name, recode
+from bayeszoo.errors import InputError, listing, unknown
+
+_EVENT_WORDS = {"true", "1", "yes"}
+
+
+@dataclass(frozen=True)
+class Continuous:
+    label: str
+
+    def encode(self, values: Any) -> Array:
+        if isinstance(values, pd.Categorical) and not pd.api.types.is_numeric_dtype(
+            values.categories
+        ):
+            raise InputError(
+                f"The response {self.label!r} must hold numbers, but has {values[0]!r}. "
+                "For classes, use Logistic, Softmax or Ordinal."
+            )
+        return np.asarray(values, dtype=float)
+
+    def decode(self, encoded: Array) -> Array:
+        return encoded
+
+
+@dataclass(frozen=True)
+class Counts(Continuous):
+    def encode(self, values: Any) -> Array:
+        numbers = super().encode(values)
+        if len(bad := numbers[(numbers < 0) | (numbers % 1 != 0) | (numbers > 2**53)]):
+            raise InputError(
+                f"The response {self.label!r} must hold counts (0, 1, 2, ...), but has {bad[0]:g}."
+            )
+        return numbers.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Classes, encoded by their position in `levels`."""
+
+    label: str
+    levels: tuple[Any, ...]
+
+    @classmethod
+    def observed(cls, label: str, values: Any) -> "Classes":
+        """The classes that occur, in declared order or else sorted."""
+        levels = pd.Categorical(values).remove_unused_categories().categories.tolist()
+        levels = [int(v) if isinstance(v, float) and v.is_integer() else v for v in levels]
+        if len(levels) < 2:
+            raise InputError(f"The response {label!r} has only one class, {listing(levels)}.")
+        return cls(label, tuple(levels))
+
+    @classmethod
+    def binary(cls, label: str, values: Any, event: object) -> "Classes":
+        """Two classes, with the event second."""
+        classes = cls.observed(label, values)
+        if len(classes.levels) != 2:
+            raise InputError(
+                f"The response {label!r} must have two classes, but has {listing(classes.names)}. "
+                "For more, use Softmax or Ordinal."
+            )
+        if event is None:
+            first, last = classes.names
+            event = first if first.casefold() in _EVENT_WORDS else last
+        return cls(label, classes.starting_with(event, "event").levels[::-1])
+
+    @property
+    def names(self) -> list[str]:
+        return [level_name(level) for level in self.levels]
+
+    def position(self, level: object, role: str) -> int:
+        if level_name(level) in self.names:
+            return self.names.index(level_name(level))
+        if level in self.levels:  # True for 1
+            return self.levels.index(level)
+        raise unknown(f"{role} of {self.label!r}:", level, self.names)
+
+    def starting_with(self, level: object, role: str) -> "Classes":
+        first = self.position(level, role)
+        others = self.levels[:first] + self.levels[first + 1 :]
+        return Classes(self.label, (self.levels[first], *others))
+
+    def encode(self, values: Any) -> Array:
+        return recode(values, list(self.levels), self.label).codes.astype(np.int64)
+
+    def decode(self, encoded: Array) -> Array:
+        return pd.Index(self.levels).to_numpy()[encoded]
+
+
+type Response = Continuous | Classes

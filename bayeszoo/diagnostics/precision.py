@@ -1,0 +1,80 @@
+"""How precisely a trace pins down each quantity, by the measures that suit its sampler."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from bayeszoo.arrays import Array
+
+TAILS = (0.05, 0.95)
+COLUMNS = ["mcse", "ess_bulk", "ess_tail", "r_hat"]
+
+
+def scalars(group: xr.Dataset | xr.DataTree) -> dict[str, Array]:
+    """Every scalar in a group of draws, as a (chain, draw) array named like `theta[a, 2]`."""
+    flat = {}
+    for name, variable in group.data_vars.items():
+        variable = variable.transpose("chain", "draw", ...)
+        coords = [variable[dim].values for dim in variable.dims[2:]]
+        values = variable.values
+        for position in np.ndindex(values.shape[2:]):
+            where = ", ".join(str(c[i]) for c, i in zip(coords, position, strict=True))
+            flat[f"{name}[{where}]" if position else str(name)] = values[:, :, *position]
+    return flat
+
+
+def resampled_from(trace: xr.DataTree) -> Array | None:
+    """For draws resampled by importance weight, which proposal each one is."""
+    if "sample_stats" in trace and "proposal_index" in trace["sample_stats"]:
+        return trace["sample_stats"]["proposal_index"].values.ravel()
+    return None
+
+
+def precision(draws: dict[str, Array], trace: xr.DataTree) -> pd.DataFrame:
+    """The Monte Carlo error of each mean, with effective sample sizes and R-hat."""
+    values = np.array(list(draws.values()), dtype=float)
+    spread = values.std(axis=(1, 2))
+    usable = np.isfinite(spread) & (np.ptp(values, axis=(1, 2)) > 0)
+    table = np.full((len(values), len(COLUMNS)), np.nan)
+    if usable.any():
+        # ArviZ takes a range below 1e-15 for a constant, whatever the units.
+        centred = values[usable] - values[usable].mean(axis=(1, 2), keepdims=True)
+        standard = centred / spread[usable, None, None]
+        origin = resampled_from(trace)
+        measures = _of_chains(standard) if origin is None else _of_resampled(standard, origin)
+        table[usable] = np.transpose(measures)
+        table[:, 0] *= spread
+    return pd.DataFrame(table, index=list(draws), columns=COLUMNS)
+
+
+@np.errstate(all="ignore")
+def _of_chains(standard: Array) -> list[Array]:
+    count, chains, length = standard.shape
+    if length < 8:
+        return [np.full(count, np.nan)] * len(COLUMNS)
+    # R-hat compares chains, so a single one is compared with its own other half.
+    halves = standard if chains > 1 else standard[..., : length // 2 * 2].reshape(count, 2, -1)
+    return [
+        array_stats.mcse(standard),
+        array_stats.ess(standard),
+        array_stats.ess(standard, method="tail", prob=TAILS),
+        array_stats.rhat(halves),
+    ]
+
+
+def _of_resampled(standard: Array, origin: Array) -> list[Array]:
+    """Resampled draws are independent but for repeats, so their repeats act as weights."""
+    flat = standard.reshape(len(standard), -1)
+    repeats = np.bincount(origin)[origin]
+
+    @np.errstate(all="ignore")
+    def effective(values: Array) -> Array:
+        squares = np.square(values - values.mean(axis=1, keepdims=True))
+        return np.fmin(len(origin) * squares.sum(axis=1) / (squares @ repeats), len(origin))
+
+    overall = len(origin) / repeats.mean()
+    low, high = np.quantile(flat, TAILS, axis=1, keepdims=True)
+    for_mean = effective(flat)
+    tail = np.minimum(effective(flat <= low), effective(flat >= high))
+    return [1 / np.sqrt(for_mean), np.minimum(for_mean, overall), tail, np.full(len(flat), np.nan)]

@@ -1,0 +1,109 @@
+"""Whether a trace can be trusted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayeszoo.diagnostics.precision import precision, scalars
+from bayeszoo.errors import InputError, listing
+from bayeszoo.findings import Finding, Verdict
+from bayeszoo.text import counted
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+MAX_PARETO_K = 0.7
+MIN_BFMI = 0.3
+
+
+def diagnose(idata: xr.DataTree) -> Verdict:
+    """Check any trace, with the checks that suit the sampler that made it.
+
+    Chains are checked by R-hat and effective sample size, NUTS also by its divergences and energy,
+    and importance sampling by the Pareto k and effective size of its weights.
+    """
+    if not isinstance(idata, xr.DataTree) or "posterior" not in idata:
+        raise InputError("diagnose needs a DataTree with a 'posterior' group, such as fit.idata.")
+    stats = idata["sample_stats"] if "sample_stats" in idata else xr.DataTree()
+    findings = [*_weights(idata), *_modes(idata), *_trajectories(stats), *_mixing(idata)]
+    return Verdict(tuple(findings))
+
+
+def _mixing(idata: xr.DataTree) -> Iterator[Finding]:
+    draws = scalars(idata["posterior"])
+    if broken := [name for name, values in draws.items() if not np.isfinite(values).all()]:
+        message = f"Some draws of {listing(broken, 3)} are not finite. Use narrower priors."
+        yield Finding("not_finite", message, fatal=True)
+        return
+    if idata.attrs.get("independent"):
+        total = idata["posterior"].sizes["chain"] * idata["posterior"].sizes["draw"]
+        table = pd.DataFrame({"ess_bulk": total, "ess_tail": total, "r_hat": 1.0}, list(draws))
+    else:
+        # A constant among varying quantities is a fixed deterministic, not a stuck chain.
+        varying = {name: values for name, values in draws.items() if values.min() < values.max()}
+        table = precision(varying or draws, idata)
+    if (r_hat := table["r_hat"].max()) > MAX_R_HAT:
+        yield Finding(
+            "r_hat",
+            f"The chains disagree: R-hat is {r_hat:.3f} for {table['r_hat'].idxmax()!r}, above "
+            f"{MAX_R_HAT}. {_more_effort(idata)}",
+            fatal=True,
+        )
+    ess = table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(0)
+    if ess.min() < MIN_ESS:
+        yield Finding(
+            "low_ess",
+            f"The draws of {ess.idxmin()!r} are worth only {ess.min():.0f} independent ones, "
+            f"fewer than {MIN_ESS}. {_more_effort(idata)}",
+            fatal=True,
+        )
+
+
+def _more_effort(idata: xr.DataTree) -> str:
+    if idata.attrs.get("sampler") in ("mh", "importance"):
+        return "Try more draws, or sampler='nuts'."
+    return "Try more draws" + ("." if idata.attrs.get("independent") else ", or narrower priors.")
+
+
+def _weights(idata: xr.DataTree) -> Iterator[Finding]:
+    if (shape := idata.attrs.get("pareto_k", 0)) > MAX_PARETO_K:
+        yield Finding(
+            "pareto_k",
+            f"The proposal misses part of the posterior: the weights' Pareto k is {shape:.2f}, "
+            f"above {MAX_PARETO_K}. Try sampler='nuts'.",
+            fatal=True,
+        )
+
+
+def _modes(idata: xr.DataTree) -> Iterator[Finding]:
+    if (modes := idata.attrs.get("modes", 1)) == 1:
+        return
+    covered = bool(idata.attrs.get("crosses_modes", True))
+    advice = (
+        "The draws cover them all, but a mean or an interval may describe none of them well."
+        if covered
+        else "This sampler cannot weigh them against each other. Try sampler='importance' or 'mh'."
+    )
+    message = f"The posterior has at least {modes} separate modes. {advice}"
+    yield Finding("several_modes", message, fatal=not covered)
+
+
+def _trajectories(stats: xr.DataTree) -> Iterator[Finding]:
+    if "diverging" in stats and (divergences := int(stats["diverging"].sum())):
+        yield Finding(
+            "divergences",
+            f"NUTS had {counted(divergences, 'divergence')}, so it may have missed part of the "
+            "posterior. Try bz.NUTS(target_accept=0.99), narrower priors, or a non-centred model.",
+            fatal=True,
+        )
+    if "energy" in stats and stats.sizes["draw"] >= 50:
+        energy = stats["energy"].values
+        bfmi = (np.square(np.diff(energy)).mean(axis=1) / energy.var(axis=1)).min()
+        if bfmi < MIN_BFMI:
+            yield Finding(
+                "energy",
+                f"NUTS moves too slowly into the tails: its BFMI is {bfmi:.2f}, below {MIN_BFMI}. "
+                "Try a non-centred model, or priors with lighter tails.",
+                fatal=True,
+            )

@@ -1,0 +1,44 @@
+"""Writing a file so that a failure leaves any earlier one whole."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bayeszoo.errors import InputError
+
+type PathLike = str | os.PathLike[str]
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected a file's path, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
+def destination(path: PathLike) -> Path:
+    """The path, once it is known to be a place for a file."""
+    path = as_path(path)
+    if path.is_dir():
+        raise InputError(f"Cannot write {str(path)!r}: it is a folder.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {str(path)!r}: there is no folder {str(path.parent)!r}.")
+    return path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary file that takes the place of `path` once the block has finished."""
+    target = path.resolve()
+    temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {str(path)!r}: {error.strerror or error}.") from None
+    finally:
+        if temporary.exists():
+            temporary.unlink()

@@ -1,0 +1,163 @@
+"""`fit` and `Fit`: the main job, as users see it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayeszoo import display
+from bayeszoo.data.responses import Classes
+from bayeszoo.diagnostics.intervals import check_probability, equal_tailed
+from bayeszoo.errors import InputError
+from bayeszoo.findings import Verdict
+from bayeszoo.inference import predicting
+from bayeszoo.inference.posterior import Posterior, design_for
+from bayeszoo.inference.sampling import Options, warn_unless_ok
+from bayeszoo.models.base import Model
+from bayeszoo.samplers.base import Sampler
+from bayeszoo.text import counted, percent
+
+
+def fit(
+    model: Model,
+    data: pd.DataFrame,
+    *,
+    sampler: str | Sampler = "auto",
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | None = None,
+    cores: int | None = None,
+    progress: bool | None = None,
+) -> "Fit":
+    """Draw from a model's posterior given a table, and check the draws.
+
+    Args:
+        model: A model from the zoo, such as `bz.Linear("y ~ x")`.
+        data: The table. It is never modified.
+        sampler: `"exact"`, `"importance"`, `"mh"`, `"nuts"` or their settings objects. `"auto"`
+            takes the cheapest that passes its checks.
+        draws: Draws kept from each chain.
+        chains: The number of chains.
+        seed: Fixes the draws and predictions. If none is given, one is chosen and recorded.
+        cores: The most threads to use. It never changes the result.
+        progress: Whether to show progress bars. By default, in a terminal or notebook.
+
+    Warns:
+        VerdictWarning: If the draws cannot be trusted.
+    """
+    options = Options.checked(sampler, draws, chains, seed, cores, progress)
+    design = design_for(model, data)
+    posterior = Posterior.sample(model, design, design.training, options)
+    warn_unless_ok(posterior.sampling_verdict)
+    return Fit(posterior)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A model, the design of its training table, and draws from its posterior."""
+
+    _posterior: Posterior
+
+    @property
+    def model(self) -> Model:
+        """The settings that were fitted."""
+        return self._posterior.model
+
+    @property
+    def idata(self) -> xr.DataTree:
+        """The draws, as ArviZ takes them."""
+        return self._posterior.idata
+
+    @property
+    def pymc_model(self) -> pm.Model:
+        """The model's graph on the training rows."""
+        return self._posterior.graph
+
+    @property
+    def sampler(self) -> str:
+        """The name of the sampler that made the draws."""
+        return self.idata.attrs["sampler"]
+
+    @property
+    def seed(self) -> int:
+        """The seed that reproduces this fit."""
+        return self._posterior.options.seed
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the draws can be trusted, with findings on the draws, the data and the model."""
+        posterior = self._posterior
+        return Verdict((*posterior.sampling_verdict.findings, *posterior.design.findings))
+
+    def draws(self) -> pd.DataFrame:
+        """A row for each draw, and a column for each label."""
+        by_label = self._posterior.by_label
+        return self._annotated(pd.DataFrame({label: v.ravel() for label, v in by_label.items()}))
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Each parameter's mean, standard deviation and credible interval, and their precision."""
+        check_probability(prob)
+        draws = self.draws()
+        lower, upper = equal_tailed(draws.to_numpy(), prob)
+        table = pd.DataFrame(
+            {"mean": draws.mean(), "sd": draws.std(), "lower": lower, "upper": upper}
+        )
+        table = table.join(self._posterior.precision).rename_axis("label")
+        return self._annotated(table, prob=prob, kind="eti")
+
+    def predict(
+        self, rows: pd.DataFrame, prob: float = 0.95, seed: int | None = None
+    ) -> pd.DataFrame:
+        """Predictions under the rows' own index. A row with a gap stays missing.
+
+        For a number, `estimate`, `lower` and `upper` describe the regression function, and
+        `pred_lower` and `pred_upper` a new observation, all on the scale of the formula's left
+        side. For classes, `label` is the likeliest, and each has `p_<class>` with its interval.
+        """
+        return self._annotated(predicting.predict(self._posterior, rows, prob, seed), prob=prob)
+
+    def predictive_draws(self, rows: pd.DataFrame, seed: int | None = None) -> pd.DataFrame:
+        """Simulated responses: a row for each draw, and a column for each of the given rows."""
+        return self._annotated(predicting.predictive_draws(self._posterior, rows, seed))
+
+    def __repr__(self) -> str:
+        summary = self.summary()
+        parts = ["\n".join(heading(self, summary)), display.as_text(summary), repr(self.verdict)]
+        return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str:
+        summary = self.summary()
+        return display.fit_html(heading(self, summary), summary, self.verdict)
+
+    def _annotated(self, table: pd.DataFrame, **facts: object) -> pd.DataFrame:
+        response = self._posterior.design.response
+        table.attrs = {"response": response.label, **facts}
+        if isinstance(response, Classes) and len(response.levels) == 2:
+            table.attrs["event"] = response.levels[1]
+        return table
+
+
+def posterior_of(result: object) -> Posterior:
+    """The inside of a fit, for the rest of the package."""
+    if not isinstance(result, Fit):
+        raise InputError(
+            f"Expected the result of bz.fit(model, data), not {type(result).__name__}."
+        )
+    return result._posterior
+
+
+def heading(result: Fit, summary: pd.DataFrame) -> list[str]:
+    """The lines that say what a summary is of."""
+    posterior, attrs = posterior_of(result), summary.attrs
+    facts = [counted(len(posterior.design.training), "row")]
+    if "event" in attrs:
+        facts.append(f"modelling P({attrs['response']} = {attrs['event']})")
+    facts.append(f"{percent(attrs['prob'])} equal-tailed credible intervals")
+    return [
+        repr(result.model),
+        "; ".join(facts),
+        f"Sampler: {result.sampler}, {posterior.options.chains} × {posterior.options.draws:,} "
+        f"draws, seed {result.seed}. {result.idata.attrs['sampler_choice']}",
+    ]

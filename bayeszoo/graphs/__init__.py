@@ -1,0 +1,1 @@
+"""PyTensor graphs as fast NumPy functions, and what a model tells a sampler."""

@@ -1,0 +1,167 @@
+"""A PyTensor graph as a value that can be stabilised, differentiated, batched and run.
+
+Graphs with the same structure are equal whatever their data, so each step here is cached: a second
+fit of a model in one process repeats none of them.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.sparse  # PyTensor would import it in the middle of building the first graph.
+import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch, local_remove_check_parameter
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
+from pytensor.graph.fg import FrozenFunctionGraph
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import graph_inputs, io_toposort
+from pytensor.tensor.random.type import RandomGeneratorType
+
+from bayeszoo.graphs.kernels import kernel
+from bayeszoo.graphs.program import Program
+
+type Tensor = Any  # a symbolic PyTensor variable
+
+CACHED_GRAPHS = 256
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Outputs as a function of arguments, and of shared variables such as `pm.Data`."""
+
+    structure: FrozenFunctionGraph
+    arguments: int
+    data: tuple[SharedVariable, ...]
+
+    @classmethod
+    def of(cls, arguments: Sequence[Tensor], outputs: Sequence[Tensor]) -> "Graph":
+        data = [v for v in graph_inputs(outputs, arguments) if isinstance(v, SharedVariable)]
+        data = [variable for variable in data if variable not in arguments]
+        return cls(_frozen([*arguments, *data], outputs), len(arguments), tuple(data))
+
+    def stabilised(self, *, checked: bool = True) -> "Graph":
+        """Rewritten to be safe in the tails. Bad parameters give -inf, unless not `checked`."""
+        return replace(self, structure=_stabilised(self.structure, checked))
+
+    def with_gradient(self) -> "Graph":
+        """The sum of the outputs, followed by its gradient in each argument."""
+        return replace(self, structure=_with_gradient(self.structure, self.arguments))
+
+    def batched(self, count: int | None = None) -> "Graph":
+        """With a new first axis on the outputs and on the first `count` arguments, or on all."""
+        count = self.arguments if count is None else count
+        return replace(self, structure=_batched(self.structure, count))
+
+    def output(self, position: int) -> "Graph":
+        return replace(self, structure=_output(self.structure, position))
+
+    def function(self, data: Mapping[str, Any] | None = None) -> Callable[..., list[Any]]:
+        """A NumPy function of the arguments. `data` replaces shared values by name."""
+        return _program(self.structure, self.arguments).bind(self._values(data or {}))
+
+    def footprint(self, arguments: Sequence[Any], data: Mapping[str, Any] | None = None) -> int:
+        program = _program(self.structure, self.arguments)
+        return program.footprint(self._values(data or {}), arguments)
+
+    def _values(self, data: Mapping[str, Any]) -> list[Any]:
+        return [data[v.name] if v.name in data else v.get_value(borrow=True) for v in self.data]
+
+
+def evaluate(outputs: Sequence[Tensor]) -> list[Any]:
+    """The values of expressions that depend on data alone."""
+    return Graph.of([], outputs).function()()
+
+
+def random_function(
+    arguments: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> Callable[..., list[Any]]:
+    """A function of a NumPy generator and the arguments, which draws all randomness from it."""
+    sources = [v for v in graph_inputs(outputs) if isinstance(v.type, RandomGeneratorType)]
+    function = Graph.of([*sources, *arguments], outputs).function()
+
+    def draw(rng: np.random.Generator, *values: Any) -> list[Any]:
+        return function(*[rng] * len(sources), *values)
+
+    return draw
+
+
+def without_c_compiler() -> AbstractContextManager[Any]:
+    """Keep PyTensor from compiling C just to fold a constant."""
+    return pytensor.config.change_flags(cxx="")
+
+
+def _frozen(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FrozenFunctionGraph:
+    return FrozenFunctionGraph.from_io(inputs, outputs, dedup_nodes=True)
+
+
+def _thawed(structure: FrozenFunctionGraph) -> tuple[list[Variable], list[Variable]]:
+    inputs = [variable.type() for variable in structure.inputs]
+    return inputs, structure.bind(inputs)
+
+
+def _inlined(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> list[Variable]:
+    """Open up inner graphs, except those with a kernel of their own."""
+    new: dict[Variable, Variable] = {}
+    for node in io_toposort(inputs, outputs):
+        operands = [new.get(variable, variable) for variable in node.inputs]
+        if isinstance(node.op, OpFromGraph) and type(node.op) not in kernel.registry:
+            results = _inlined(operands, node.op.fgraph.bind(operands))
+        else:
+            results = node.clone_with_new_inputs(operands, strict=False).outputs
+        new.update(zip(node.outputs, results, strict=True))
+    return [new.get(output, output) for output in outputs]
+
+
+@lru_cache(CACHED_GRAPHS)
+def _stabilised(structure: FrozenFunctionGraph, checked: bool) -> FrozenFunctionGraph:
+    inputs, outputs = _thawed(structure)
+    # Left as assertions, one bad point would fail a whole batch.
+    checks = local_check_parameter_to_ninf_switch if checked else local_remove_check_parameter
+    with without_c_compiler():
+        outputs = rewrite_graph(outputs, include=(), custom_rewrite=in2out(checks))
+        return _frozen(inputs, rewrite_pregrad(outputs))
+
+
+@lru_cache(CACHED_GRAPHS)
+def _with_gradient(structure: FrozenFunctionGraph, arguments: int) -> FrozenFunctionGraph:
+    inputs, outputs = _thawed(structure)
+    total = pt.add(*outputs) if len(outputs) > 1 else outputs[0]
+    with without_c_compiler():
+        gradients = pt.grad(total, inputs[:arguments], disconnected_inputs="ignore")
+    return _frozen(inputs, [total, *gradients])
+
+
+@lru_cache(CACHED_GRAPHS)
+def _batched(structure: FrozenFunctionGraph, count: int) -> FrozenFunctionGraph:
+    inputs, outputs = _thawed(structure)
+    stacked = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs[:count]}
+    with without_c_compiler():
+        results = vectorize_graph(_inlined(inputs, outputs), stacked)
+    length = stacked[inputs[0]].shape[0]
+    results = [
+        result if result.ndim > output.ndim else pt.broadcast_to(result, (length, *result.shape))
+        for result, output in zip(results, outputs, strict=True)
+    ]
+    return _frozen([*stacked.values(), *inputs[count:]], results)
+
+
+@lru_cache(CACHED_GRAPHS)
+def _output(structure: FrozenFunctionGraph, position: int) -> FrozenFunctionGraph:
+    return _frozen(structure.inputs, [structure.outputs[position]])
+
+
+@lru_cache(CACHED_GRAPHS)
+def _program(structure: FrozenFunctionGraph, arguments: int) -> Program:
+    if any(isinstance(node.op, OpFromGraph) for node in structure.apply_nodes):
+        inputs, outputs = _thawed(structure)
+        structure = _frozen(inputs, _inlined(inputs, outputs))
+    return Program(structure, arguments)

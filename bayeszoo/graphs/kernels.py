@@ -1,0 +1,150 @@
+"""The NumPy function that carries out each PyTensor operation.
+
+Any operation without an entry here runs through its own `perform`, so every graph works.
+"""
+
+from collections.abc import Callable
+from functools import partial, reduce, singledispatch
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from pytensor import scalar
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.utils import import_func_from_string
+
+from bayeszoo.arrays import Array
+
+type Kernel = Callable[..., Any]
+
+# exp overflows a little above 709.
+_SAFE_EXPONENT = 700
+
+
+@singledispatch
+def kernel(op: Op, node: Apply) -> Kernel:
+    """A function of the node's inputs that returns its output, or a list of its outputs."""
+    node = Apply(op, [i.type() for i in node.inputs], [o.type() for o in node.outputs])
+    op.prepare_node(node, None, None, "py")
+
+    def perform(*inputs: Any) -> Any:
+        outputs: list[list[Any]] = [[None] for _ in node.outputs]
+        arrays = [np.asarray(x) if isinstance(x, np.generic) else x for x in inputs]
+        op.perform(node, arrays, outputs)
+        return outputs[0][0] if len(outputs) == 1 else [cell[0] for cell in outputs]
+
+    return perform
+
+
+_perform = kernel.dispatch(object)
+
+
+def _softplus(x: Array) -> Array:
+    if x.max(initial=0) < _SAFE_EXPONENT:
+        return np.log1p(np.exp(x))
+    return np.logaddexp(0, x)
+
+
+def _switch(condition: Array, yes: Array, no: Array) -> Array:
+    # Most switches guard a case that never arises, and looking is far cheaper than selecting.
+    hits = np.count_nonzero(condition)
+    if hits in (0, condition.size):
+        chosen, other = (yes, no) if hits else (no, yes)
+        if condition.shape == chosen.shape and other.size == 1 and chosen.dtype == np.float64:
+            return chosen
+    return np.where(condition, yes, no)
+
+
+def _fill(like: Array, value: Array) -> Array:
+    return np.full(np.broadcast(like, value).shape, value)
+
+
+# NumPy's exp is vectorised, so these beat the scalar loops in SciPy.
+_ELEMENTWISE: dict[type, Kernel] = {
+    scalar.Softplus: _softplus,
+    scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+    scalar.Switch: _switch,
+    scalar.Second: _fill,
+    scalar.Identity: lambda x: x,
+    scalar.Sqr: np.square,
+    scalar.Reciprocal: lambda x: 1 / x,
+    scalar.Clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+}
+
+
+@kernel.register(Elemwise)
+def _elementwise(op: Elemwise, node: Apply) -> Kernel:
+    dtype = node.outputs[0].dtype
+    if isinstance(op.scalar_op, scalar.Cast):
+        return lambda x: x.astype(dtype, copy=False)
+    if (function := _ELEMENTWISE.get(type(op.scalar_op))) is None:
+        if (spec := op.nfunc_spec or getattr(op.scalar_op, "nfunc_spec", None)) is None:
+            return _perform(op, node)
+        function = import_func_from_string(spec[0])
+        if len(node.inputs) > spec[1]:
+            function = partial(_fold, function)
+    dtypes = [variable.dtype for variable in node.inputs]
+    if dtype == "bool" or (dtype == "float64" and dtype in dtypes) or set(dtypes) == {dtype}:
+        return function
+    # NumPy would pick another type than PyTensor did, such as float16 for exp of a small integer.
+    working = np.result_type(dtype, *dtypes)
+    return lambda *xs: function(*(x.astype(working) for x in xs)).astype(dtype)
+
+
+def _fold(function: Kernel, *operands: Array) -> Array:
+    # Smallest first, so that as few passes as possible touch a large array.
+    return reduce(function, sorted(operands, key=lambda operand: operand.size))
+
+
+@kernel.register(DimShuffle)
+def _shuffle(op: DimShuffle, node: Apply) -> Kernel:
+    dropped = [0 if axis in op.drop else slice(None) for axis in range(op.input_ndim)]
+    added = [None if axis == "x" else slice(None) for axis in op.new_order]
+    order = [sorted(op.shuffle).index(axis) for axis in op.shuffle]
+    if order == sorted(order) and not (op.drop and op.augment):
+        return itemgetter(tuple(dropped if op.drop else added))
+    return lambda x: x[tuple(dropped)].transpose(order)[tuple(added)]
+
+
+@kernel.register(CAReduce)
+def _reduction(op: CAReduce, node: Apply) -> Kernel:
+    if not isinstance(op.scalar_op, scalar.Add):
+        return _perform(op, node)
+    return partial(np.add.reduce, axis=op.axis, dtype=node.outputs[0].dtype)
+
+
+@kernel.register(Dot)
+def _dot(op: Dot, node: Apply) -> Kernel:
+    return np.matmul
+
+
+@kernel.register(Blockwise)
+def _blockwise(op: Blockwise, node: Apply) -> Kernel:
+    return _batched_product if isinstance(op.core_op, Dot) else _perform(op, node)
+
+
+def _batched_product(left: Array, right: Array) -> Array:
+    """A stack of products. When one side is shared by all, it is one large matrix product."""
+    if left.ndim == right.ndim == 3:
+        if len(right) == 1:
+            batch, rows, inner = left.shape
+            product = left.reshape(batch * rows, inner) @ right[0]
+            return product.reshape(batch, rows, right.shape[2])
+        if len(left) == 1:
+            return _batched_product(right.swapaxes(1, 2), left.swapaxes(1, 2)).swapaxes(1, 2)
+    return left @ right
+
+
+@kernel.register(RandomVariable)
+def _random(op: RandomVariable, node: Apply) -> Kernel:
+    # The caller's generator advances in place, where `perform` would copy it.
+    def draw(rng: np.random.Generator, size: Array | None, *parameters: Array) -> list[Any]:
+        shape = None if size is None else tuple(size)
+        return [rng, np.asarray(op.rng_fn(rng, *parameters, shape), dtype=op.dtype)]
+
+    return draw

@@ -1,0 +1,56 @@
+"""What a model hands to a sampler: a PyMC model, and any shortcuts to its posterior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pymc as pm
+
+from bayeszoo.arrays import Array
+from bayeszoo.graphs.graph import Tensor
+
+ROW = "row"
+
+
+class ClosedForm(Protocol):
+    """A posterior that can be drawn from directly."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Independent draws of the model's parameters by name, stacked on the first axis."""
+
+    def log_evidence(self) -> float:
+        """The log marginal likelihood."""
+
+
+@dataclass(frozen=True)
+class Warp:
+    """A change of coordinates that makes a posterior rounder without changing it.
+
+    Samplers move a stand-in for `variable`, one of the model's value variables. Its real value is
+    `value`, an expression in which `variable` means that stand-in.
+    """
+
+    variable: Tensor
+    value: Tensor
+    log_jacobian: Tensor = 0.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A posterior to sample.
+
+    Attributes:
+        model: The graph, which alone defines the posterior together with `row_weights`.
+        row_weights: How often each observation counts. Giving it also promises that the observed
+            variables are independent along the `ROW` dimension, so rows can be taken in blocks.
+        warps: Applied in order, each to the graph that the one before it left.
+        closed_form: Builds the exact posterior, where there is one.
+        unimodal: Whether the search for further modes can be skipped.
+    """
+
+    model: pm.Model
+    row_weights: Tensor | None = None
+    warps: tuple[Warp, ...] = ()
+    closed_form: Callable[[], ClosedForm] | None = None
+    unimodal: bool = False

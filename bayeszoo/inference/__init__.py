@@ -1,0 +1,1 @@
+"""Where models, samplers and diagnostics meet. `Fit` is the public face of this package."""

@@ -1,0 +1,65 @@
+"""Predictions as tables."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.columns import as_frame
+from bayeszoo.data.responses import Classes, Counts, Response
+from bayeszoo.data.rows import Rows
+from bayeszoo.diagnostics.intervals import check_probability, equal_tailed
+from bayeszoo.inference.posterior import Posterior
+
+
+def predict(posterior: Posterior, data: object, prob: float, seed: int | None) -> pd.DataFrame:
+    check_probability(prob)
+    response = posterior.design.response
+    rows, complete = posterior.design.read(data)
+    work = partial(_predict_block, posterior, prob, posterior.seed_for_simulation(seed))
+    values = np.concatenate(posterior.over_blocks(work, rows, "Predicting"))
+    table = pd.DataFrame(values, columns=_columns(response))
+    if isinstance(response, Classes):
+        table.insert(0, "label", response.decode(values[:, ::3].argmax(axis=1)))
+    return under_index(table, complete, data).rename_axis(columns=response.label)
+
+
+def predictive_draws(posterior: Posterior, data: object, seed: int | None) -> pd.DataFrame:
+    rows, complete = posterior.design.read(data)
+    rng = np.random.default_rng(posterior.seed_for_simulation(seed))
+    values = posterior.design.response.decode(posterior.predictor.replicate(rows, rng))
+    table = pd.DataFrame(values, columns=np.flatnonzero(complete))
+    return table.reindex(columns=range(len(complete))).set_axis(as_frame(data).index, axis=1)
+
+
+def under_index(table: pd.DataFrame, complete: Array, data: object) -> pd.DataFrame:
+    """Results for the complete rows under the user's own index, with the others left missing."""
+    if "label" in table and not complete.all():
+        table = table.astype({"label": object})  # or the class 1 would turn into 1.0
+    table = table.set_axis(np.flatnonzero(complete)).reindex(range(len(complete)))
+    return table.set_axis(as_frame(data).index)
+
+
+def _columns(response: Response) -> list[str]:
+    if isinstance(response, Classes):
+        return [f"p_{name}{end}" for name in response.names for end in ("", "_lower", "_upper")]
+    return ["estimate", "lower", "upper", "pred_lower", "pred_upper"]
+
+
+def _predict_block(posterior: Posterior, prob: float, seed: int, rows: Rows) -> Array:
+    predictor, response = posterior.predictor, posterior.design.response
+    if not len(rows):
+        return np.empty((0, len(_columns(response))))
+    draws = predictor.estimate(rows)
+    estimates = np.stack([draws.mean(axis=0), *equal_tailed(draws, prob)], axis=-1)
+    if isinstance(response, Classes):
+        return estimates.reshape(len(rows), -1)
+    # Every row gets the same random numbers, so its interval does not depend on its company.
+    replicates = [
+        predictor.replicate(rows[i : i + 1], np.random.default_rng(seed)) for i in range(len(rows))
+    ]
+    lower, upper = equal_tailed(np.hstack(replicates), prob)
+    if isinstance(response, Counts):
+        lower, upper = np.floor(lower), np.ceil(upper)
+    return np.column_stack([estimates, lower, upper])

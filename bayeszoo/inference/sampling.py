@@ -1,0 +1,125 @@
+"""Running a sampler, and choosing one: where samplers meet their diagnostics."""
+
+import secrets
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from bayeszoo.diagnostics.verdict import diagnose
+from bayeszoo.errors import VerdictWarning, require_choice, require_count
+from bayeszoo.findings import Verdict
+from bayeszoo.graphs.problem import Problem
+from bayeszoo.runtime import Runtime, serial_blas
+from bayeszoo.samplers.base import Run, Sampler
+from bayeszoo.samplers.exact import Exact
+from bayeszoo.samplers.importance import ImportanceSampling
+from bayeszoo.samplers.metropolis import MetropolisHastings
+from bayeszoo.samplers.nuts import NUTS
+from bayeszoo.samplers.target import Target
+
+SAMPLERS: dict[str, type[Sampler]] = {
+    kind.name: kind for kind in (Exact, ImportanceSampling, MetropolisHastings, NUTS)
+}
+# Beyond this many parameters an independent proposal almost never fits.
+MAX_IMPORTANCE_SIZE = 300
+
+
+@dataclass(frozen=True)
+class Options:
+    """The checked options of one run, with a seed even if the user gave none."""
+
+    sampler: Sampler | None  # None for "auto"
+    draws: int
+    chains: int
+    seed: int
+    runtime: Runtime
+
+    @classmethod
+    def checked(
+        cls,
+        sampler: str | Sampler = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        seed: int | None = None,
+        cores: int | None = None,
+        progress: bool | None = None,
+    ) -> "Options":
+        require_count("draws", draws)
+        require_count("chains", chains)
+        runtime = Runtime(cores, progress)
+        return cls(as_sampler(sampler), int(draws), int(chains), chosen_seed(seed), runtime)
+
+    def new_run(self) -> Run:
+        return Run(self.draws, self.chains, np.random.default_rng(self.seed))
+
+
+def as_sampler(sampler: str | Sampler) -> Sampler | None:
+    if isinstance(sampler, Sampler):
+        return sampler
+    require_choice("sampler", sampler, ["auto", *SAMPLERS])
+    return None if sampler == "auto" else SAMPLERS[sampler]()
+
+
+def chosen_seed(seed: int | None) -> int:
+    if seed is None:
+        return secrets.randbelow(2**31)
+    require_count("seed", seed, 0)
+    return int(seed)
+
+
+def solve(problem: Problem, options: Options) -> tuple[xr.DataTree, Verdict]:
+    """Sample a posterior and check the draws."""
+    target = Target(problem, options.runtime)
+    with serial_blas():
+        if options.sampler is None:
+            trace, verdict = _cheapest_that_passes(target, options)
+        else:
+            trace = options.sampler.sample(target, options.new_run())
+            trace.attrs["sampler_choice"] = "It was asked for."
+            verdict = diagnose(trace)
+    trace.attrs["evaluations"] = target.evaluations
+    return trace, verdict
+
+
+def warn_unless_ok(verdict: Verdict) -> None:
+    if not verdict.ok:
+        warnings.warn(
+            f"These draws cannot be trusted. {verdict.failures}",
+            VerdictWarning,
+            skip_file_prefixes=(str(Path(__file__).parents[1]),),
+        )
+
+
+def _cheapest_that_passes(target: Target, options: Options) -> tuple[xr.DataTree, Verdict]:
+    reasons: list[str] = []
+    failures: set[str] = set()
+    for sampler, title in _ladder(target, options, failures):
+        trace = sampler.sample(target, options.new_run())
+        verdict = diagnose(trace)
+        failures.clear()
+        failures.update(finding.code for finding in verdict.findings if finding.fatal)
+        outcome = f"failed on {', '.join(sorted(failures))}" if failures else "passed its checks"
+        reasons.append(f"{title} {outcome}.")
+        if verdict.ok:
+            break
+    trace.attrs["sampler_choice"] = " ".join(reasons)
+    return trace, verdict
+
+
+def _ladder(target: Target, options: Options, failures: set[str]) -> Iterator[tuple[Sampler, str]]:
+    """Samplers by rising cost. `failures` holds what the one before failed on."""
+    if target.problem.closed_form is not None:
+        yield Exact(), "The posterior has a closed form, and exact draws from it"
+        return
+    target.require_continuous("auto")
+    if target.size <= MAX_IMPORTANCE_SIZE:
+        yield ImportanceSampling(), "Importance sampling, the cheapest,"
+    yield NUTS(), "NUTS"
+    if "several_modes" in failures or options.draws * options.chains < 1000:
+        return
+    target_accept = 0.98 if "divergences" in failures else 0.85
+    yield NUTS(target_accept=target_accept, tune=1000, thin=3), "A longer, finer run of NUTS"

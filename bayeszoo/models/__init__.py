@@ -1,0 +1,1 @@
+"""Frozen settings that, with a Design, build a PyMC model."""

@@ -1,0 +1,109 @@
+"""What every model offers."""
+
+import importlib
+import pkgutil
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+import pymc as pm
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.design import Design
+from bayeszoo.data.formula import read_tokens
+from bayeszoo.data.functions import Constants
+from bayeszoo.data.rows import Rows
+from bayeszoo.errors import InputError, require_choice
+from bayeszoo.graphs.problem import Problem
+
+_families: dict[str, type["Model"]] = {}
+
+
+class Predictor(Protocol):
+    """A model with stored draws of its parameters. Every result has the axes (draw, row)."""
+
+    def estimate(self, rows: Rows) -> Array:
+        """The regression function, or for classes their probabilities along a third axis."""
+
+    def replicate(self, rows: Rows, rng: np.random.Generator) -> Array:
+        """New responses, encoded."""
+
+    def log_likelihood(self, rows: Rows) -> Array:
+        """The log density of each row's own response."""
+
+
+@dataclass(frozen=True, repr=False)
+class Model(ABC):
+    """Frozen settings, with no data and no state."""
+
+    formula: str
+    _: KW_ONLY
+
+    equation: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = Model.__repr__  # type: ignore[method-assign]
+        _families[cls.family()] = cls
+
+    def __new__(cls, *positional: Any, **settings: Any) -> Self:
+        # Python's own TypeError would not say which settings exist.
+        if len(positional) > 1:
+            raise InputError(f"{cls.__name__} takes a formula; give other settings by name.")
+        for name in settings:
+            require_choice(f"setting of {cls.__name__}:", name, [f.name for f in fields(cls)])
+        if positional and "formula" in settings:
+            raise InputError("The formula is given twice.")
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        read_tokens(self.formula)
+
+    @classmethod
+    def family(cls) -> str:
+        """The model's name on the command line and in saved files, such as `negative-binomial`."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", cls.__name__).lower()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        values = {field: getattr(self, field.name) for field in fields(self)[1:]}
+        return {
+            field.name: dict(value) if isinstance(value, Mapping) else value
+            for field, value in values.items()
+            if value != field.default
+        }
+
+    @abstractmethod
+    def design(self, data: object, constants: Constants | None = None) -> Design:
+        """Bind the formula to a training table."""
+
+    @abstractmethod
+    def build(self, design: Design, rows: Rows) -> pm.Model:
+        """The graph that observes `rows`. Default priors follow the design's training rows."""
+
+    def problem(self, design: Design, rows: Rows) -> Problem:
+        """The same posterior as `build` gives, in the form that is quickest to sample."""
+        return Problem(self.build(design, rows))
+
+    @abstractmethod
+    def labels(self, design: Design) -> dict[str, list[str]]:
+        """The variables to report, each with a label for every element."""
+
+    @abstractmethod
+    def predictor(self, design: Design, draws: Mapping[str, Array]) -> Predictor:
+        """Predictions from draws of the graph's variables, stacked on their first axis."""
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {name}={value!r}" for name, value in self.settings.items())
+        return f"{type(self).__name__}({self.formula!r}{settings})"
+
+
+def families() -> dict[str, type[Model]]:
+    """Every model by name: the zoo's own, and any that this program has defined."""
+    package = importlib.import_module("bayeszoo.models")
+    for module in pkgutil.iter_modules(package.__path__, "bayeszoo.models."):
+        importlib.import_module(module.name)
+    return {name: cls for name, cls in sorted(_families.items()) if hasattr(cls, "equation")}

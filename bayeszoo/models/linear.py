@@ -1,0 +1,43 @@
+"""Linear regression."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pymc as pm
+
+from bayeszoo.data.design import Design
+from bayeszoo.data.rows import Rows
+from bayeszoo.graphs.graph import Tensor
+from bayeszoo.graphs.problem import Problem
+from bayeszoo.models.conjugate import LinearPosterior, is_conjugate, sufficient_rows
+from bayeszoo.models.prior import Law, Prior
+from bayeszoo.models.regression import Parameters, Regression
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear(Regression):
+    """A number with normal noise around a linear mean.
+
+    Attributes:
+        sigma: The noise's standard deviation: a prior, or a known number.
+    """
+
+    sigma: Prior | float | None = None
+
+    equation = "y ~ Normal(η, sigma)"
+    log_concave = True
+
+    def default_scales(self, spread: float) -> dict[str, Law]:
+        return {"sigma": Law(pm.Exponential, {"scale": spread})}
+
+    def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        return pm.Normal.dist(eta, parameters["sigma"])
+
+    def condensed(self, rows: Rows) -> Rows:
+        return sufficient_rows(rows)
+
+    def problem(self, design: Design, rows: Rows) -> Problem:
+        problem, priors = super().problem(design, rows), self.priors(design)
+        if not is_conjugate(priors):
+            return problem
+        return replace(problem, closed_form=partial(LinearPosterior, priors, self.condensed(rows)))

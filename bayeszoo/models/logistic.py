@@ -1,0 +1,32 @@
+"""Logistic regression."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pymc as pm
+
+from bayeszoo.data.responses import Classes
+from bayeszoo.graphs.graph import Tensor
+from bayeszoo.models.links import LOGIT
+from bayeszoo.models.regression import Parameters, Regression
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logistic(Regression):
+    """One of two classes, with linear log odds.
+
+    Attributes:
+        event: The class whose probability is modelled. By default True, 1 or Yes, else the last.
+    """
+
+    event: Any = None
+
+    equation = "y ~ Bernoulli(1 / (1 + exp(−η)))"
+    link_function = LOGIT
+    log_concave = True
+
+    def response(self, label: str, values: Any) -> Classes:
+        return Classes.binary(label, values, self.event)
+
+    def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        return pm.Bernoulli.dist(logit_p=eta)

@@ -1,0 +1,289 @@
+"""A regression: one shared linear predictor, and a small likelihood for each family."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.design import Design
+from bayeszoo.data.functions import Constants
+from bayeszoo.data.responses import Continuous, Response
+from bayeszoo.data.rows import Rows
+from bayeszoo.errors import InputError, listing
+from bayeszoo.graphs.graph import Tensor
+from bayeszoo.graphs.problem import ROW, Problem, Warp
+from bayeszoo.models.base import Model, Predictor
+from bayeszoo.models.links import IDENTITY, Link
+from bayeszoo.models.prediction import RegressionPredictor
+from bayeszoo.models.prior import Law, Prior, check_scale
+from bayeszoo.models.slopes import Slopes
+
+# A default prior lets one standard deviation of a predictor move η by this many of the response's.
+PRIOR_WIDTH = 2.5
+
+type Parameters = Mapping[str, Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """A regression's priors, resolved against its training rows.
+
+    Attributes:
+        scales: The family's own parameters. A number is a fixed value.
+        centre: The predictors' values at which `intercept` applies: their means for the default
+            prior, and zero for a user's.
+    """
+
+    scales: dict[str, Law | float]
+    slopes: Slopes
+    intercept: Law | None
+    centre: Array
+
+    @property
+    def laws(self) -> list[Law]:
+        """The priors of the intercept and the slopes."""
+        slopes = [block.law for block in self.slopes.blocks]
+        return [*slopes, self.intercept] if self.intercept else slopes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regression(Model):
+    """The base of every regression family, which supplies `equation` and `likelihood`.
+
+    Attributes:
+        intercept: A prior on the intercept that `summary` prints.
+        coefficients: One prior for all slopes, or priors by term or label.
+        baseline: The reference level of factors, by column.
+    """
+
+    intercept: Prior | None = None
+    coefficients: Prior | Mapping[str, Prior] | None = field(default=None, hash=False)
+    baseline: Mapping[str, Any] | None = field(default=None, hash=False)
+
+    link_function: ClassVar[Link] = IDENTITY
+    # A log-concave likelihood has one mode under normal priors, so no others are looked for.
+    log_concave: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.default_scales(1.0):
+            check_scale(name, getattr(self, name, None))
+        for name in ("coefficients", "baseline"):
+            if isinstance(value := getattr(self, name), Mapping):
+                object.__setattr__(self, name, {str(key): item for key, item in value.items()})
+        if not isinstance(self.baseline, dict | None):
+            raise InputError(f"baseline must be like {{'column': 'level'}}, not {self.baseline!r}.")
+        given = {"intercept": self.intercept, "coefficients": self.coefficients}
+        given = {name: prior for name, prior in given.items() if prior is not None}
+        if isinstance(self.coefficients, dict):
+            del given["coefficients"]
+            given |= {repr(name): prior for name, prior in self.coefficients.items()}
+        for name, prior in given.items():
+            if not isinstance(prior, Prior):
+                raise InputError(f"The prior for {name} must be a bz.Prior, not {prior!r}.")
+        if self.intercept and self.intercept.law().centre().ndim:
+            raise InputError(f"The intercept's prior must be over one number: {self.intercept}.")
+
+    # What a family supplies.
+
+    @abstractmethod
+    def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        """The response's distribution, as made by `.dist`. It must broadcast over its inputs."""
+
+    def response(self, label: str, values: Any) -> Response:
+        return Continuous(label)
+
+    def default_scales(self, spread: float) -> dict[str, Law]:
+        """Default priors of the family's own positive parameters, given the response's spread.
+
+        A setting of the same name replaces one with a `Prior` or fixes it at a number.
+        """
+        return {}
+
+    def default_slopes(self, spread: float, column_scales: Array) -> Law:
+        return Law(pm.Normal, {"mu": 0.0, "sigma": PRIOR_WIDTH * spread / column_scales})
+
+    def default_intercept(self, design: Design, spread: float) -> Law:
+        level = self.link_function.level(design.training)
+        return Law(pm.Normal, {"mu": level, "sigma": PRIOR_WIDTH * spread})
+
+    # What all families share.
+
+    def design(self, data: object, constants: Constants | None = None) -> Design:
+        design = Design(
+            self.formula,
+            data,
+            response=self.response,
+            baseline=self.baseline,
+            reserved=self.default_scales(1.0),
+            constants=constants,
+        )
+        if design.formula.response is None:
+            raise InputError(f"{type(self).__name__} needs a response on the left of '~'.")
+        if not (design.formula.intercept or design.labels):
+            raise InputError(f"The formula {self.formula!r} has no term to estimate.")
+        if self.intercept and not design.formula.intercept:
+            raise InputError(f"There is an intercept prior, but {self.formula!r} has no intercept.")
+        return design
+
+    def priors(self, design: Design) -> Priors:
+        spread = self._spread(design)
+        scales: dict[str, Law | float] = {}
+        for name, default in self.default_scales(spread).items():
+            given = getattr(self, name, None)
+            scales[name] = given.law() if isinstance(given, Prior) else given or default
+        intercept, centre = None, np.zeros_like(design.means)
+        if self.intercept:
+            intercept = self.intercept.law()
+        elif design.formula.intercept:
+            intercept, centre = self.default_intercept(design, spread), design.means
+        return Priors(scales, self.slopes(design, spread), intercept, centre)
+
+    def slopes(self, design: Design, spread: float) -> Slopes:
+        column_scales = design.scales
+        if not design.formula.intercept:
+            # The slopes must then carry the response's level as well as its variation.
+            spread = np.hypot(spread, self.link_function.level(design.training))
+        return Slopes.assign(
+            (len(design.labels),),
+            self.coefficients,
+            lambda name: np.array(design.columns_of(name), dtype=int),
+            lambda positions: self.default_slopes(spread, column_scales[positions]),
+        )
+
+    def build(self, design: Design, rows: Rows) -> pm.Model:
+        priors = self.priors(design)
+        # Priors were checked when they were made, and transforms keep the rest in range.
+        with pm.Model(coords=self.coords(design), check_bounds=False) as model:
+            data = {
+                name: pm.Data(name, array, dims=(ROW, "term")[: array.ndim])
+                for name, array in rows.arrays.items()
+            }
+            parameters = self._declare(priors)
+            outcome = self.likelihood(self.linear_predictor(data, parameters), parameters)
+            model.register_rv(outcome, "y", observed=data["response"], dims=ROW)
+        return model
+
+    def problem(self, design: Design, rows: Rows) -> Problem:
+        priors = self.priors(design)
+        self._require_identified(design, priors)
+        model = self.build(design, self.condensed(rows))
+        plain = all(law.family in (pm.Normal, pm.MvNormal, pm.Flat) for law in priors.laws)
+        return Problem(
+            model,
+            row_weights=model["weights"],
+            warps=self.warps(design, model),
+            unimodal=self.log_concave and plain and not self._has_own_scale_prior(),
+        )
+
+    def coords(self, design: Design) -> dict[str, list[str]]:
+        return {"term": list(design.labels)}
+
+    def linear_predictor(self, data: Parameters, parameters: Parameters) -> Tensor:
+        parts = [parameters[name] for name in ("Intercept",) if name in parameters]
+        if "coefficients" in parameters:
+            parts.append(data["predictors"] @ parameters["coefficients"])
+        else:
+            parts[0] = parts[0] + pt.zeros_like(data["predictors"].sum(axis=1))
+        if "offset" in data:
+            parts.append(data["offset"])
+        return sum(parts[1:], start=parts[0])
+
+    def condensed(self, rows: Rows) -> Rows:
+        """Weighted rows that give the same likelihood, and are fewer where that is possible."""
+        return rows.having(weights=np.ones(len(rows)))
+
+    def warps(self, design: Design, model: pm.Model) -> tuple[Warp, ...]:
+        """Sample the intercept at the predictors' means, where the slopes hardly affect it."""
+        if "Intercept" not in model or "coefficients" not in model:
+            return ()
+        if model.rvs_to_transforms[model["Intercept"]] is not None:
+            return ()
+        intercept = model.rvs_to_values[model["Intercept"]]
+        return (Warp(intercept, intercept - eta_at_means(design, model)),)
+
+    def labels(self, design: Design) -> dict[str, list[str]]:
+        labels = {"Intercept": ["Intercept"] * design.formula.intercept}
+        labels["coefficients"] = list(design.labels)
+        labels |= {name: [name] for name in self.default_scales(1.0) if name not in self.fixed}
+        return {variable: names for variable, names in labels.items() if names}
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The scales that were given as numbers."""
+        given = {name: getattr(self, name, None) for name in self.default_scales(1.0)}
+        return {name: float(v) for name, v in given.items() if not isinstance(v, Prior | None)}
+
+    def predictor(self, design: Design, draws: Mapping[str, Array]) -> Predictor:
+        return RegressionPredictor(
+            design,
+            {name: draws[name] for name in self.labels(design)},
+            self.linear_predictor,
+            lambda eta, inferred: self.likelihood(eta, {**self.fixed, **inferred}),
+            self.link_function.inverse,
+        )
+
+    def _declare(self, priors: Priors) -> dict[str, Tensor]:
+        model = pm.modelcontext(None)
+        parameters = {
+            name: law.declare(name) if isinstance(law, Law) else pm.Data(name, float(law))
+            for name, law in priors.scales.items()
+        }
+        dims = tuple(dim for dim in ("term", "class") if dim in model.coords)
+        shift = None
+        if priors.slopes.blocks:
+            parameters["coefficients"] = priors.slopes.declare(dims)
+            if not self.intercept:
+                shift = -pm.Data("means", priors.centre, dims="term") @ parameters["coefficients"]
+        if priors.intercept:
+            parameters |= self.declare_intercept(priors.intercept, shift)
+        return parameters
+
+    def declare_intercept(self, law: Law, shift: Tensor | None) -> dict[str, Tensor]:
+        return {"Intercept": law.declare("Intercept", shift=shift)}
+
+    def _spread(self, design: Design) -> float:
+        """The response's spread on the scale of η."""
+        if self.link_function is not IDENTITY:
+            return 1.0
+        values = design.training.response - design.training.offset
+        if np.ptp(values) == 0 and len(self.fixed) < len(self.default_scales(1.0)):
+            raise InputError(
+                f"The response {design.response.label!r} has the same value on every row."
+            )
+        if (
+            not 1e-100
+            < (spread := float(values.std()) or max(self.fixed.values(), default=1))
+            < 1e100
+        ):
+            raise InputError(f"The response {design.response.label!r} is of too extreme a size.")
+        return spread
+
+    def _has_own_scale_prior(self) -> bool:
+        return any(isinstance(getattr(self, name, None), Prior) for name in self.default_scales(1))
+
+    def _require_identified(self, design: Design, priors: Priors) -> None:
+        """Under flat priors, redundant columns leave no posterior at all."""
+        flat = [b.positions for b in priors.slopes.blocks if b.law.family in (pm.Flat, pm.HalfFlat)]
+        if not flat:
+            return
+        per_column = int(np.prod(priors.slopes.shape[1:]))
+        columns = np.unique(np.concatenate(flat) // per_column)
+        centred = priors.intercept is not None and priors.intercept.family is pm.Flat
+        if redundant := design.redundant(columns, centred=centred):
+            raise InputError(
+                f"Under a flat prior the data cannot determine {listing(redundant)}: constant, or "
+                "a combination of other columns. Drop a column, or use a proper prior."
+            )
+
+
+def eta_at_means(design: Design, model: pm.Model) -> Tensor:
+    """The slopes' part of η at the predictors' means, in terms of the model's value variables."""
+    (slopes,) = model.replace_rvs_by_values([model["coefficients"]])
+    return pytensor.shared(design.means) @ slopes

@@ -1,0 +1,39 @@
+"""The forest plot."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayeszoo.reports.figures.canvas import BLUE, GREY, INK, panels, plain
+from bayeszoo.text import interval
+
+
+def forest(summary: pd.DataFrame) -> Figure:
+    """Every interval against one zero line.
+
+    Coefficients come in different units, so on a common axis most intervals would be invisible.
+    Each term is drawn to its own scale instead, which the levels of a factor share.
+    """
+    figure, (axis,) = panels(height=0.55 + 0.26 * len(summary))
+    reach = summary[["mean", "lower", "upper"]].abs().max(axis=1)
+    terms = summary.index.str.replace(r"\[.*?\]| \| .*", "", regex=True)
+    scale = reach.groupby(terms).transform("max").replace(0, 1)
+    mean, lower, upper = (summary[column] / scale for column in ("mean", "lower", "upper"))
+    positions = np.arange(len(summary))
+    colours = np.where((lower > 0) | (upper < 0), BLUE, GREY).tolist()
+    for position in positions[::2]:
+        axis.axhspan(position - 0.5, position + 0.5, color="#f3f5f8", linewidth=0)
+    axis.axvline(0, color=INK, linewidth=0.8)
+    axis.hlines(positions, lower, upper, colours, linewidth=2)
+    for end in (lower, upper):
+        axis.vlines(end, positions - 0.25, positions + 0.25, colours, linewidth=1.2)
+    axis.scatter(mean, positions, s=14, c=colours, zorder=3)
+    axis.set(xlim=(-1.06, 1.06), ylim=(len(summary) - 0.5, -0.5), xticks=[0])
+    axis.set_yticks(positions, [plain(label, 34) for label in summary.index])
+    ends = [interval(row.lower, row.upper) for row in summary.itertuples()]
+    numbers = axis.secondary_yaxis("right")
+    numbers.set_yticks(positions, ends)
+    for side in (axis, numbers):
+        side.tick_params(length=0, labelsize=9)
+        side.spines[:].set_visible(False)
+    return figure

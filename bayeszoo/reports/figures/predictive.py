@@ -1,0 +1,84 @@
+"""Predictive checks: the observed responses against those that the model simulates."""
+
+import arviz_plots as azp
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.responses import Classes, Counts, Response
+from bayeszoo.reports.figures.canvas import BLUE, INK, from_arviz, plain
+
+# A rootogram has a mark for every count, which stops being readable beyond this.
+MAX_ROOTOGRAM_COUNT = 60
+
+
+def predictive_check(response: Response, observed: Array, replicated: Array) -> tuple[Figure, str]:
+    """The check that suits the response, and a caption. `replicated` is (draw, row)."""
+    if isinstance(response, Classes):
+        return _calibration(response, observed, replicated)
+    if (
+        isinstance(response, Counts)
+        and max(observed.max(), replicated.max()) <= MAX_ROOTOGRAM_COUNT
+    ):
+        figure = from_arviz(
+            azp.plot_ppc_rootogram, _tree({"y": (observed, replicated)}), ci_prob=0.95
+        )
+        figure.axes[0].set(title="", xlabel=plain(response.label), ylabel="rows")
+        return figure, (
+            "How often each count occurs in the data (black) and in 95% of the tables that the "
+            "model simulates (blue), on a square-root scale."
+        )
+    return _densities(response, observed.astype(float), replicated[:40].astype(float))
+
+
+def _densities(response: Response, observed: Array, replicated: Array) -> tuple[Figure, str]:
+    # Heavy tails would otherwise stretch the axis until the data are a spike.
+    margin = np.ptp(observed) or 1.0
+    shown = np.clip(replicated, observed.min() - margin, observed.max() + margin)
+    few_values = len(np.unique(observed)) < 10
+    figure = from_arviz(
+        azp.plot_ppc_dist,
+        _tree({"y": (observed, shown)}),
+        kind="ecdf" if few_values else "kde",
+        num_samples=len(shown),
+    )
+    figure.axes[0].set(title="", xlabel=plain(response.label))
+    handles = [Line2D([], [], color=INK), Line2D([], [], color=BLUE, alpha=0.5)]
+    figure.axes[0].legend(handles, ["observed", "simulated"], frameon=False)
+    return figure, (
+        f"The {'cumulative ' if few_values else ''}distribution of the response in the data and "
+        f"in {len(shown)} tables simulated by the model. The data should look like one of them."
+    )
+
+
+def _calibration(response: Classes, observed: Array, replicated: Array) -> tuple[Figure, str]:
+    codes = [1] if len(response.levels) == 2 else np.argsort(-np.bincount(observed))[:9].tolist()
+    codes = sorted(code for code in codes if (observed == code).any())
+    pairs = {f"y{k}": ((observed == k).astype(int), (replicated == k).astype(int)) for k in codes}
+    columns = min(len(codes), 3)
+    height = 3.0 if len(codes) == 1 else 2.3 * -(-len(codes) // columns)
+    figure = from_arviz(azp.plot_ppc_pava, _tree(pairs), height, ci_prob=0.95, col_wrap=columns)
+    for axis, code in zip(figure.axes, codes, strict=False):
+        axis.set_title(
+            plain(f"{response.label} = {response.names[code]}", 50, wrap=26), fontsize=10
+        )
+        axis.set(xlabel="predicted probability", ylabel="observed share")
+    return figure, (
+        "Calibration: among rows given some probability of a class, the share that are in it. "
+        "The line should stay near the diagonal."
+    )
+
+
+def _tree(pairs: dict[str, tuple[Array, Array]]) -> xr.DataTree:
+    observed = {name: ("row", pair[0]) for name, pair in pairs.items()}
+    replicated = {name: (("chain", "draw", "row"), pair[1][None]) for name, pair in pairs.items()}
+    predictive = xr.Dataset(replicated)
+    predictive = predictive.assign_coords({d: np.arange(n) for d, n in predictive.sizes.items()})
+    return xr.DataTree.from_dict(
+        {
+            "observed_data": xr.Dataset(observed, {"row": predictive["row"]}),
+            "posterior_predictive": predictive,
+        }
+    )

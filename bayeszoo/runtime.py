@@ -1,0 +1,95 @@
+"""Cores and progress bars for long work."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from bayeszoo.errors import require_count, require_flag
+
+PATIENCE_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How work runs. Neither setting changes a result."""
+
+    cores: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.cores is not None:
+            require_count("cores", self.cores)
+        if self.progress is not None:
+            require_flag("progress", self.progress)
+
+    @property
+    def threads(self) -> int:
+        return self.cores or min(_available_cores(), 8)
+
+    def bar(self, title: str, total: int) -> Any:
+        """A progress bar. Unless asked for, it shows only when a person is kept waiting."""
+        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        return tqdm(
+            desc=title,
+            total=total,
+            disable=not (watched if self.progress is None else self.progress),
+            delay=0 if self.progress else PATIENCE_SECONDS,
+            leave=False,
+            bar_format="{desc} {percentage:3.0f}% |{bar:30}| {remaining} left",
+        )
+
+    def map[T, R](self, work: Callable[[T], R], items: Sequence[T], title: str = "") -> list[R]:
+        """Apply NumPy-heavy work to each item on all allowed cores, keeping the order."""
+        if len(items) == 1:
+            return [work(items[0])]
+        results = []
+        with self.bar(title, len(items)) if title else tqdm(disable=True) as bar:
+            for result in self._results(work, items):
+                results.append(result)
+                bar.update()
+        return results
+
+    def _results[T, R](self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        if self.threads == 1:
+            yield from map(work, items)
+            return
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            yield from pool.map(work, items)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """Hold BLAS to one thread.
+
+    Work is shared out in fixed blocks instead, so `cores` is a true limit, and rounding, and with
+    it every draw, is the same on any number of cores.
+    """
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def blocks(total: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be found.
+
+    return ThreadpoolController()
+
+
+def _available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,74 @@
+"""What all samplers share: their interface, the size of a run, and the shape of a trace."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import xarray as xr
+
+from bayeszoo.arrays import Array
+from bayeszoo.samplers.target import Target
+
+SAMPLE_DIMS = ("chain", "draw")
+
+
+@dataclass(frozen=True)
+class Run:
+    draws: int
+    chains: int
+    rng: np.random.Generator
+
+    @property
+    def total(self) -> int:
+        return self.draws * self.chains
+
+    def by_chain(self, values: Array) -> Array:
+        return values.reshape(self.chains, self.draws, *values.shape[1:])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler(ABC):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def sample(self, target: Target, run: Run) -> xr.DataTree:
+        """Return `chains × draws` equally weighted draws, with what is needed to check them."""
+
+    def _trace(
+        self,
+        target: Target,
+        run: Run,
+        draws: Mapping[str, Array],
+        stats: Mapping[str, Array],
+        **attrs: Any,
+    ) -> xr.DataTree:
+        """Package draws and their statistics, each given chain after chain on one axis."""
+        sizes = {"chain": run.chains, "draw": run.draws}
+        groups = {"posterior": labelled(target, draws, sizes)}
+        if stats:
+            variables = {name: (SAMPLE_DIMS, run.by_chain(s)) for name, s in stats.items()}
+            groups["sample_stats"] = xr.Dataset(variables, _positions(sizes))
+        trace = xr.DataTree.from_dict(groups)
+        trace.attrs = {"inference_library": "bayeszoo", "sampler": self.name, **attrs}
+        return trace
+
+
+def labelled(target: Target, draws: Mapping[str, Array], sizes: Mapping[str, int]) -> xr.Dataset:
+    """Draws under the model's own dimensions and coordinates."""
+    model = target.model
+    variables, coords = {}, _positions(sizes)
+    for name, values in draws.items():
+        shape = values.shape[1:]
+        declared = model.named_vars_to_dims.get(name) or [None] * len(shape)
+        dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(declared)]
+        variables[name] = ([*sizes, *dims], values.reshape(*sizes.values(), *shape))
+        for dim, size in zip(dims, shape, strict=True):
+            given = model.coords.get(dim)
+            coords[dim] = np.arange(size) if given is None else list(given)
+    return xr.Dataset(variables, coords)
+
+
+def _positions(sizes: Mapping[str, int]) -> dict[str, Any]:
+    return {dim: np.arange(size) for dim, size in sizes.items()}

@@ -1,0 +1,25 @@
+"""Independent draws from a posterior that is known in closed form."""
+
+from dataclasses import dataclass
+
+import xarray as xr
+
+from bayeszoo.errors import InputError
+from bayeszoo.samplers.base import Run, Sampler
+from bayeszoo.samplers.target import Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exact(Sampler):
+    """Independent draws, for the models that have a closed-form posterior."""
+
+    name = "exact"
+
+    def sample(self, target: Target, run: Run) -> xr.DataTree:
+        if target.problem.closed_form is None:
+            raise InputError(
+                "This model has no closed-form posterior, so the 'exact' sampler cannot fit it. "
+                "Linear has one under normal or flat priors on its coefficients. Use 'auto'."
+            )
+        draws = target.problem.closed_form().draw(run.total, run.rng)
+        return self._trace(target, run, draws, {}, independent=1)

@@ -1,0 +1,117 @@
+"""Importance sampling with Pareto-smoothed weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from arviz_stats.base import array_stats
+from scipy.special import softmax
+
+from bayeszoo.arrays import Array
+from bayeszoo.errors import InputError, require_count
+from bayeszoo.runtime import blocks
+from bayeszoo.samplers.base import Run, Sampler, labelled
+from bayeszoo.samplers.modes import find_modes
+from bayeszoo.samplers.proposals import Proposal, effective_size, learn_proposal
+from bayeszoo.samplers.target import Target
+
+MIN_PROPOSALS = 1000
+PROPOSALS_PER_DRAW = 25
+# Above this Pareto k the weights have no variance, and more draws are worth trying.
+HEAVY_TAIL = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportanceSampling(Sampler):
+    """Weigh independent proposals by target ÷ proposal density, then resample them.
+
+    Proposals are added until their effective number reaches the number of draws asked for.
+
+    Attributes:
+        max_proposals: The limit on that; by default 25 for each draw asked for.
+    """
+
+    name = "importance"
+
+    max_proposals: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_proposals is not None:
+            require_count("max_proposals", self.max_proposals, 100)
+
+    def sample(self, target: Target, run: Run) -> xr.DataTree:
+        target.require_continuous(self.name)
+        proposal, efficiency = learn_proposal(target, run.rng)
+        points, log_weights = self._weighted(target, proposal, efficiency, run)
+        weights, pareto_k = smoothed(log_weights)
+        chosen = _resample(weights, run.total, run.rng)
+        named = target.named(points)
+        trace = self._trace(
+            target,
+            run,
+            {name: values[chosen] for name, values in named.items()},
+            {"proposal_index": chosen},
+            pareto_k=pareto_k,
+            weight_ess=float(1 / (weights @ weights)),
+            modes=len(find_modes(target)),
+        )
+        sizes = {"proposal": len(points)}
+        trace["proposals"] = labelled(target, named, sizes)
+        trace["proposal_weights"] = labelled(
+            target, {"raw_log_weight": log_weights, "smoothed_weight": weights}, sizes
+        )
+        return trace
+
+    def _weighted(
+        self, target: Target, proposal: Proposal, efficiency: float, run: Run
+    ) -> tuple[Array, Array]:
+        wanted = max(run.total, MIN_PROPOSALS)
+        limit = self.max_proposals or PROPOSALS_PER_DRAW * wanted
+        points, log_weights = np.empty((0, target.size)), np.empty(0)
+        goal = min(limit, int(1.03 * wanted / max(efficiency, 0.2)))
+        with target.runtime.bar("Importance sampling", goal) as bar:
+            while goal > len(points):
+                bar.total = goal
+                fresh = proposal.draw(goal - len(points), run.rng)
+                log_ratios = -proposal.log_density(fresh)
+                for block in blocks(len(fresh), 1024):
+                    log_ratios[block] += target.log_density(fresh[block])
+                    bar.update(block.stop - block.start)
+                points = np.concatenate([points, fresh])
+                log_weights = np.concatenate([log_weights, log_ratios])
+                goal = min(limit, _needed(log_weights, wanted))
+        if not np.isfinite(log_weights).any():
+            raise InputError("Every proposal fell where the posterior is zero. Try 'nuts'.")
+        return points, log_weights
+
+
+def smoothed(log_weights: Array) -> tuple[Array, float]:
+    """Normalised Pareto-smoothed weights, and the shape k of their tail."""
+    possible = np.isfinite(log_weights)
+    weights, finite = softmax(log_weights), log_weights[possible]
+    if len(finite) < 50:
+        return weights, np.inf
+    tail = np.sort(finite)[-int(min(len(finite) / 5, 3 * np.sqrt(len(finite)))) :]
+    if np.ptp(tail) < 1e-6:  # the proposal is the target, and there is no tail to fit
+        return weights, -np.inf
+    with np.errstate(all="ignore"):
+        log_smoothed, shape = array_stats.psislw(-finite)  # ArviZ negates its input
+    if not np.isfinite(shape):
+        return weights, np.inf
+    weights[possible] = np.exp(log_smoothed)
+    return weights, float(shape)
+
+
+def _needed(log_weights: Array, wanted: int) -> int:
+    """How many proposals these weights call for."""
+    count, effective = len(log_weights), effective_size(log_weights)
+    if effective < wanted:
+        return int(1.05 * count * wanted / max(effective, 1))
+    return 2 * count if smoothed(log_weights)[1] > HEAVY_TAIL else count
+
+
+def _resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Systematic resampling, which repeats no more draws than the weights force it to."""
+    edges = np.cumsum(weights)
+    positions = (np.arange(count) + rng.random()) / count * edges[-1]
+    return rng.permutation(np.searchsorted(edges, positions))

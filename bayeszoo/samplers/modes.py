@@ -1,0 +1,155 @@
+"""Where a posterior is, and its shape there: the start of every sampler."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import optimize
+
+from bayeszoo.arrays import Array
+from bayeszoo.errors import InputError
+from bayeszoo.samplers.target import Target
+
+MAX_ROUNDS = 30
+# Distances of the dispersed starts from the first mode, in its standard deviations.
+START_RADII = (2, 5, 12, 30, 80, 200)
+# A mode whose mass is this far below the largest, on the log scale, is left out.
+NEGLIGIBLE = 9.0
+
+_found: WeakKeyDictionary[Target, list["Mode"]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A peak, and a root of the covariance around it: `point + root @ z` whitens the density."""
+
+    point: Array
+    root: Array
+    log_density: float
+
+    @property
+    def log_mass(self) -> float:
+        return self.log_density + np.linalg.slogdet(self.root).logabsdet
+
+
+def find_modes(target: Target) -> list[Mode]:
+    """The distinct modes that dispersed starts lead to, the heaviest first."""
+    if target not in _found:
+        # The search is the same for every seed, so a model has one set of modes.
+        rng = np.random.default_rng(0)
+        modes = [settle(target, _finite_start(target, rng))]
+        if not target.problem.unimodal:
+            for start in _dispersed(target, modes[0], rng):
+                peak = _climb(target, start, modes[0].root)
+                if all(_is_apart(target, peak, mode) for mode in modes):
+                    candidate = settle(target, peak)
+                    if all(_is_apart(target, candidate.point, mode) for mode in modes):
+                        modes.append(candidate)
+        modes.sort(key=lambda mode: -mode.log_mass)
+        _found[target] = [m for m in modes if m.log_mass >= modes[0].log_mass - NEGLIGIBLE]
+    return _found[target]
+
+
+@np.errstate(all="ignore")
+def settle(target: Target, point: Array) -> Mode:
+    """Climb and measure the curvature by turns, until neither changes much."""
+    root = np.diag(_axis_scales(target, point))
+    for _ in range(MAX_ROUNDS):
+        previous, point = point, _climb(target, point, root)
+        moved = np.linalg.norm(np.linalg.solve(root, point - previous))
+        precisions, axes = np.linalg.eigh(curvature(target, point, root))
+        precisions = np.clip(np.abs(precisions), 1e-4, 1e12)
+        if not np.abs(reshaped := root @ axes / np.sqrt(precisions)).max() < 1e120:
+            break
+        root = reshaped
+        if moved < 0.5 and np.abs(np.log(precisions)).max() < 1:
+            break
+    return Mode(point, root, target.value_and_gradient(point)[0])
+
+
+def curvature(target: Target, point: Array, root: Array, reach: float = 1.0) -> Array:
+    """The negative Hessian in whitened coordinates, from gradients `reach` away on each axis.
+
+    Over a whole standard deviation this also works for a density with kinks, whose curvature at a
+    point is zero or infinite.
+    """
+    rows = np.array([_gradient_change(target, point, reach * axis) / reach for axis in root.T])
+    whitened = rows @ root
+    return (whitened + whitened.T) / 2
+
+
+def _gradient_change(target: Target, point: Array, step: Array) -> Array:
+    """How far the gradient falls over one step, measured on a shorter one at a cliff."""
+    for fraction in 10.0 ** -np.arange(0, 24, 2):
+        behind, ahead = (target.value_and_gradient(point + s * fraction * step) for s in (-1, 1))
+        change = (behind[1] - ahead[1]) / (2 * fraction)
+        if np.isfinite(behind[0] + ahead[0]) and abs(change @ step) * fraction**2 < 1e3:
+            return change
+    return np.zeros_like(step)
+
+
+def _axis_scales(target: Target, point: Array) -> Array:
+    """On each axis, about the distance over which the density bends by one unit."""
+    centre = target.log_density(point[None])[0]
+    # Far from the mode the density is so large that a bend of one unit is lost in rounding.
+    wanted = max(1.0, 1e-9 * abs(centre))
+    scales = np.ones(len(point))
+    unsettled = np.arange(len(point))
+    for _ in range(MAX_ROUNDS):
+        steps = np.diag(scales)[unsettled]
+        sides = target.log_density(np.concatenate([point - steps, point + steps]))
+        bend = np.abs(2 * centre - sides.reshape(2, -1).sum(axis=0))
+        factors = np.clip(np.sqrt(wanted / bend), 1e-2, 1e3)
+        scales[unsettled] *= factors
+        if not len(unsettled := unsettled[np.abs(np.log(factors)) > 1]):
+            break
+    return scales
+
+
+@np.errstate(all="ignore")
+def _climb(target: Target, start: Array, root: Array) -> Array:
+    height = target.value_and_gradient(start)[0]
+
+    def depth(z: Array) -> tuple[float, Array]:
+        value, gradient = target.value_and_gradient(start + root @ z)
+        slope = gradient @ root
+        if np.isfinite(value + slope @ slope) and value > height - 1e3 * (1 + abs(height)):
+            return -value, -slope
+        # L-BFGS gives up at an infinite value, but steps back from a merely bad one.
+        return 1 + abs(height) - height, np.zeros_like(z)
+
+    options = {"maxiter": 60, "gtol": 1e-2, "ftol": 1e-13}
+    result = optimize.minimize(depth, 0 * start, jac=True, method="L-BFGS-B", options=options)
+    return start + root @ result.x if result.fun <= -height else start
+
+
+def _finite_start(target: Target, rng: np.random.Generator) -> Array:
+    for spread in (0, *[1] * 20, *[5] * 20):
+        point = target.start + spread * rng.uniform(-1, 1, target.size)
+        value, gradient = target.value_and_gradient(point)
+        if np.isfinite(value) and np.isfinite(gradient).all():
+            return point
+    raise InputError(
+        "The model's density is zero or undefined at its initial point and all around it. "
+        "Check that the priors allow values under which the data are possible."
+    )
+
+
+def _dispersed(target: Target, mode: Mode, rng: np.random.Generator) -> Array:
+    directions = rng.standard_normal((len(START_RADII), target.size))
+    directions *= np.c_[list(START_RADII)] / np.sqrt(np.mean(directions**2, axis=1, keepdims=True))
+    offsets = directions @ mode.root.T
+    starts = [mode.point + offsets, mode.point - offsets]
+    starts.append(target.start + rng.uniform(-2, 2, (4, target.size)))
+    if not (target.improper or target.problem.warps):
+        with suppress(NotImplementedError):  # a custom prior may have no way to draw
+            starts.append(target.prior_draws(8, rng))
+    points = np.concatenate(starts)
+    return points[np.isfinite(target.log_density(points))]
+
+
+def _is_apart(target: Target, peak: Array, mode: Mode) -> bool:
+    """Whether `peak` is a top of some height, with a valley between it and the mode."""
+    path = target.log_density(np.linspace(mode.point, peak, 17))
+    return bool(path[-1] > mode.log_density - 50 and path.min() < min(path[0], path[-1]) - 1)

@@ -1,0 +1,111 @@
+"""Metropolis–Hastings moves. A move proposes, and `advance` accepts or rejects."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeszoo.arrays import Array
+from bayeszoo.samplers.proposals import Proposal
+
+type LogDensity = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class State:
+    """One point for each chain, with the target's log density there."""
+
+    points: Array
+    log_density: Array
+
+
+class Move(ABC):
+    name: str
+
+    def __init__(self, log_density: LogDensity) -> None:
+        self._log_density = log_density
+        self._accepted = self._proposed = 0
+
+    @abstractmethod
+    def propose(self, points: Array, rng: np.random.Generator) -> tuple[State, Array | float]:
+        """Candidates, with the log of the Hastings ratio q(old | new) / q(new | old)."""
+
+    def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Array]:
+        """Make the move in every chain. Returns the new state, and which chains accepted."""
+        candidate, log_hastings = self.propose(state.points, rng)
+        with np.errstate(invalid="ignore"):
+            log_ratio = candidate.log_density - state.log_density + log_hastings
+        accepted = -rng.standard_exponential(len(log_ratio)) < log_ratio
+        self._accepted += int(accepted.sum())
+        self._proposed += len(accepted)
+        points = np.where(accepted[:, None], candidate.points, state.points)
+        return State(points, np.where(accepted, candidate.log_density, state.log_density)), accepted
+
+    def take_acceptance_rate(self) -> float:
+        """The share of proposals accepted since the last call."""
+        rate = self._accepted / self._proposed if self._proposed else np.nan
+        self._accepted = self._proposed = 0
+        return rate
+
+    def _evaluated(self, points: Array) -> State:
+        return State(points, self._log_density(points))
+
+
+class RandomWalk(Move):
+    """A normal step whose shape and length are learnt during burn-in."""
+
+    name = "random_walk"
+
+    def __init__(self, log_density: LogDensity, root: Array) -> None:
+        super().__init__(log_density)
+        self.root = root
+        # The best length and acceptance rate for a normal target (Gelman, Roberts, Gilks 1996).
+        self.length = 2.38 / np.sqrt(len(root))
+        self._best_rate = 0.234 + 0.2 / len(root)
+        self._tunings = 0
+        self._visited: list[Array] = []
+        self._window = 50
+
+    def propose(self, points: Array, rng: np.random.Generator) -> tuple[State, float]:
+        steps = self.length * rng.standard_normal(points.shape) @ self.root.T
+        return self._evaluated(points + steps), 0.0
+
+    def tune(self, state: State, accepted: Array, *, reshape: bool) -> None:
+        """Learn from one step of burn-in. The shape is learnt in windows that double in length."""
+        self._tunings += 1
+        self.length *= np.exp((accepted.mean() - self._best_rate) / np.sqrt(self._tunings))
+        self._visited.append(state.points)
+        if reshape and len(self._visited) >= self._window:
+            self._reshape(np.array(self._visited))
+            self._visited, self._window = [], 2 * self._window
+
+    def _reshape(self, visited: Array) -> None:
+        steps, chains, size = visited.shape
+        # Each chain is centred alone, so chains in different modes don't stretch the step.
+        z = np.linalg.solve(self.root, (visited - visited.mean(axis=0)).reshape(-1, size).T)
+        effective = steps * chains * 0.3 / size
+        trust = effective / (effective + 3 * size)
+        blend = trust * z @ z.T / z.shape[1] + (1 - trust) * np.eye(size)
+        self.root = self.root @ np.linalg.cholesky(blend)
+        self._tunings = min(self._tunings, 25)
+
+
+class Independence(Move):
+    """A fresh draw from a fixed proposal. Many are evaluated ahead, in one batch."""
+
+    name = "independence"
+
+    def __init__(self, log_density: LogDensity, proposal: Proposal, batch: int) -> None:
+        super().__init__(log_density)
+        self._proposal = proposal
+        self._batch = batch
+        self._stock: list[tuple[Array, Array, Array]] = []
+
+    def propose(self, points: Array, rng: np.random.Generator) -> tuple[State, Array]:
+        if not self._stock:
+            fresh = self._proposal.draw(self._batch * len(points), rng)
+            arrays = fresh, self._log_density(fresh), self._proposal.log_density(fresh)
+            self._stock = list(zip(*(np.split(a, self._batch) for a in arrays), strict=True))
+        candidates, log_density, log_proposal = self._stock.pop()
+        return State(candidates, log_density), self._proposal.log_density(points) - log_proposal

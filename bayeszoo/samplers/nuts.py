@@ -1,0 +1,136 @@
+"""The No-U-Turn Sampler, run by nutpie in coordinates whitened at the mode."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import nutpie
+import xarray as xr
+from nutpie.compiled_pyfunc import from_pyfunc
+
+from bayeszoo.arrays import Array
+from bayeszoo.errors import require_between, require_count
+from bayeszoo.samplers.base import Run, Sampler
+from bayeszoo.samplers.modes import Mode, find_modes
+from bayeszoo.samplers.proposals import Component, Mixture, effective_size
+from bayeszoo.samplers.target import Target
+
+# nutpie's names for its statistics, and ArviZ's.
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "maxdepth_reached": "reached_max_treedepth",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NUTS(Sampler):
+    """Hamiltonian Monte Carlo that chooses its own path length.
+
+    Attributes:
+        tune: Warm-up steps in each chain. By default, fewer the nearer the posterior is to normal.
+        target_accept: Higher values take smaller steps, which helps against divergences.
+        max_depth: A path has at most 2 ** max_depth steps.
+        thin: Steps for each kept draw.
+    """
+
+    name = "nuts"
+
+    tune: int | None = None
+    target_accept: float = 0.8
+    max_depth: int = 10
+    thin: int = 1
+
+    def __post_init__(self) -> None:
+        if self.tune is not None:
+            require_count("tune", self.tune, 20)
+        require_between("target_accept", self.target_accept, 0, 1)
+        require_count("max_depth", self.max_depth)
+        require_count("thin", self.thin)
+
+    def sample(self, target: Target, run: Run) -> xr.DataTree:
+        target.require_continuous(self.name)
+        modes = find_modes(target)
+        frame, fit = _frame(target, modes, run.rng)
+        tune = self.tune or (150 if fit > 0.3 else 500)
+        raw = self._run_nutpie(target, frame, modes, tune, run)
+        z = raw.posterior["z"].values[:, self.thin - 1 :: self.thin].reshape(run.total, -1)
+        stats = {
+            ours: raw.sample_stats[theirs].values.reshape(run.total, self.thin)
+            for theirs, ours in _STATISTICS.items()
+        }
+        # A divergence counts even on a step that thinning drops.
+        kept = {name: s.any(axis=1) if s.dtype == bool else s[:, -1] for name, s in stats.items()}
+        draws = target.named(frame.mean + z @ frame.root.T)
+        return self._trace(
+            target,
+            run,
+            draws,
+            kept,
+            tune=tune,
+            thin=self.thin,
+            target_accept=self.target_accept,
+            modes=len(modes),
+            crosses_modes=0,
+        )
+
+    def _run_nutpie(
+        self, target: Target, frame: Component, modes: list[Mode], tune: int, run: Run
+    ) -> Any:
+        steps = tune + self.thin * run.draws
+        with target.runtime.bar("NUTS", run.chains * steps) as bar:
+            sampler = nutpie.sample(
+                _whitened_model(target, frame, modes),
+                draws=self.thin * run.draws,
+                tune=tune,
+                chains=run.chains,
+                cores=1,  # the density holds the GIL, so more threads would only queue for it
+                seed=int(run.rng.integers(2**63)),
+                target_accept=self.target_accept,
+                maxdepth=self.max_depth,
+                save_warmup=False,
+                progress_bar=False,
+                progress_callback=lambda chains: bar.update(
+                    sum(chain.finished_draws for chain in chains) - bar.n
+                ),
+                blocking=False,  # a blocking call swallows Ctrl-C and returns a padded trace
+            )
+            try:
+                return sampler.wait()
+            except KeyboardInterrupt:
+                sampler.cancel()
+                raise
+
+
+def _frame(target: Target, modes: list[Mode], rng: np.random.Generator) -> tuple[Component, float]:
+    """The coordinates to sample in, and how well a normal fits the posterior there, from 0 to 1."""
+    frame = Component(modes[0].point, modes[0].root)
+    points = frame.draw(200, rng)
+    log_weights = target.log_density(points) - frame.log_density(points)
+    return frame, effective_size(log_weights) / len(points)
+
+
+def _whitened_model(target: Target, frame: Component, modes: list[Mode]) -> Any:
+    centre, root = frame.mean, frame.root
+
+    @np.errstate(all="ignore")
+    def log_density(z: Array) -> tuple[float, Array]:
+        value, gradient = target.value_and_gradient(centre + root @ z)
+        return value, gradient @ root
+
+    def start(seed: int) -> Array:
+        return frame.whiten(Mixture.around(modes).draw(1, np.random.default_rng(seed))[0])
+
+    return from_pyfunc(
+        target.size,
+        make_logp_fn=lambda: log_density,
+        make_expand_fn=lambda *_: lambda z: {"z": np.array(z)},
+        expanded_dtypes=[np.dtype(float)],
+        expanded_shapes=[(target.size,)],
+        expanded_names=["z"],
+        make_initial_point_fn=start,
+    )

@@ -1,0 +1,159 @@
+"""Proposal distributions that do not depend on a chain's state, and how one is learnt."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy.special import gammaln, softmax
+
+from bayeszoo.arrays import Array
+from bayeszoo.samplers.modes import Mode, find_modes
+from bayeszoo.samplers.target import Target
+
+# This share of every component has very heavy tails, which keeps the weights bounded.
+GUARD_SHARE = 0.08
+GUARD_DF = 3.0
+GOOD_EFFICIENCY = 0.6
+ROUNDS = 6
+
+
+class Proposal(Protocol):
+    def draw(self, count: int, rng: np.random.Generator) -> Array: ...
+
+    def log_density(self, points: Array) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """A Student-t that is nearly normal, with a guard of heavier tails around it."""
+
+    mean: Array
+    root: Array
+
+    @property
+    def df(self) -> float:
+        # In many dimensions even a mild tail puts most draws where a normal has none.
+        return 12.0 + 3 * len(self.mean)
+
+    @cached_property
+    def _whitener(self) -> tuple[Array, float]:
+        return np.linalg.inv(self.root).T, np.linalg.slogdet(self.root).logabsdet
+
+    def whiten(self, points: Array) -> Array:
+        return (points - self.mean) @ self._whitener[0]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        df = np.where(rng.random(count) < GUARD_SHARE, GUARD_DF, self.df)
+        z = rng.standard_normal((count, len(self.mean))) / np.sqrt(rng.chisquare(df) / df)[:, None]
+        return self.mean + z @ self.root.T
+
+    def log_density(self, points: Array) -> Array:
+        squared = np.square(self.whiten(points)).sum(axis=1)
+        core = np.log1p(-GUARD_SHARE) + _log_student(squared, self.df, len(self.mean))
+        guard = np.log(GUARD_SHARE) + _log_student(squared, GUARD_DF, len(self.mean))
+        return np.logaddexp(core, guard) - self._whitener[1]
+
+    def refitted(self, points: Array, weights: Array) -> "Component":
+        """Moved to the weighted moments, as far as they stand out from their own noise."""
+        weights = weights / weights.sum()
+        size, noise = len(self.mean), weights @ weights
+        z = self.whiten(points)
+        centre = weights @ z
+        change = (weights * (z - centre).T) @ (z - centre) - np.eye(size)
+        share = min(_signal_share(change, size * (size + 1) * noise), 1 - min(size * noise, 0.9))
+        mean = self.mean + self.root @ centre * _signal_share(centre, size * noise)
+        return Component(mean, self.root @ np.linalg.cholesky(np.eye(size) + share * change))
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    shares: Array
+    components: tuple[Component, ...]
+
+    @classmethod
+    def around(cls, modes: list[Mode]) -> "Mixture":
+        shares = softmax([mode.log_mass for mode in modes]) + 0.1
+        return cls(shares / shares.sum(), tuple(Component(m.point, m.root) for m in modes))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        counts = rng.multinomial(count, self.shares)
+        parts = [c.draw(n, rng) for c, n in zip(self.components, counts, strict=True)]
+        return rng.permutation(np.concatenate(parts))
+
+    def log_density(self, points: Array) -> Array:
+        return np.logaddexp.reduce(self._log_parts(points))
+
+    def refitted(self, points: Array, weights: Array) -> "Mixture":
+        """One step of weighted expectation–maximisation. No component is ever dropped."""
+        claims = softmax(self._log_parts(points), axis=0) * weights
+        components = tuple(
+            component.refitted(points, claim) if claim.sum() > 1e-12 else component
+            for component, claim in zip(self.components, claims, strict=True)
+        )
+        shares = claims.sum(axis=1) + 0.02
+        return Mixture(shares / shares.sum(), components)
+
+    def split(self, points: Array, weights: Array) -> "Mixture":
+        """Each component as two, placed along the direction in which the target is most skewed."""
+        claims = softmax(self._log_parts(points), axis=0) * weights
+        halves = []
+        for component, claim in zip(self.components, claims, strict=True):
+            z = component.whiten(points)
+            skew = (claim * np.square(z).sum(axis=1)) @ z
+            step = 0.7 * component.root @ skew / (np.linalg.norm(skew) + 1e-300)
+            halves += [Component(component.mean + s * step, component.root) for s in (-1, 1)]
+        return Mixture(np.repeat(self.shares / 2, 2), tuple(halves))
+
+    def _log_parts(self, points: Array) -> Array:
+        parts = [component.log_density(points) for component in self.components]
+        return np.log(self.shares)[:, None] + parts
+
+
+def learn_proposal(target: Target, rng: np.random.Generator) -> tuple[Mixture, float]:
+    """A proposal fitted to the target, and its efficiency: the effective share of its draws."""
+    best = proposal = Mixture.around(find_modes(target))
+    best_efficiency, count = 0.0, 400
+    for attempt in range(ROUNDS):
+        points = proposal.draw(count, rng)
+        log_weights = target.log_density(points) - proposal.log_density(points)
+        efficiency = effective_size(log_weights) / count
+        if efficiency > best_efficiency:
+            best, best_efficiency = proposal, efficiency
+        hopeless = efficiency == 0 or (attempt >= 2 and efficiency * count < target.size / 2)
+        if efficiency > GOOD_EFFICIENCY or hopeless:
+            break
+        weights = _tempered(log_weights, at_least=min(5 * target.size + 20, count // 4))
+        proposal = proposal.refitted(points, weights)
+        pieces = len(proposal.components)
+        if attempt >= 1 and pieces <= 4 and efficiency * count > 20 * target.size * pieces:
+            proposal = proposal.split(points, weights)
+            for _ in range(10):
+                proposal = proposal.refitted(points, weights)
+        count = min(2 * count + 10 * target.size, 4000)
+    return best, best_efficiency
+
+
+def effective_size(log_weights: Array) -> float:
+    """Kish's effective sample size."""
+    if not np.isfinite(log_weights).any():
+        return 0.0
+    return float(1 / np.square(softmax(log_weights)).sum())
+
+
+def _tempered(log_weights: Array, at_least: int) -> Array:
+    """Weights flattened until enough points count for their moments to mean something."""
+    for power in 0.7 ** np.arange(40):
+        if effective_size(power * log_weights) >= at_least:
+            break
+    return softmax(power * log_weights)
+
+
+def _signal_share(estimate: Array, noise: float) -> float:
+    """James–Stein shrinkage: the part of an estimate that its sampling noise does not explain."""
+    return max(0.0, 1 - noise / (float(np.square(estimate).sum()) + 1e-300))
+
+
+def _log_student(squared_distance: Array, df: float, size: int) -> Array:
+    constant = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df * np.pi)
+    return constant - (df + size) / 2 * np.log1p(squared_distance / df)

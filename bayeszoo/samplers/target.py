@@ -1,0 +1,191 @@
+"""Any PyMC model as a flat, unconstrained log density."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.initial_point import make_initial_point_expression
+from pytensor.graph.replace import graph_replace
+
+from bayeszoo.arrays import Array
+from bayeszoo.errors import InputError, listing
+from bayeszoo.graphs.graph import Graph, Tensor, random_function, without_c_compiler
+from bayeszoo.graphs.problem import ROW, Problem
+from bayeszoo.runtime import Runtime, blocks
+
+# Intermediate arrays of this many numbers stay in the processor's cache.
+BLOCK_ELEMENTS = 2**16
+BLOCK_ROWS = 2**11
+POINTS_PER_TASK = 128
+
+
+class Target:
+    """A posterior as a density over vectors, Jacobians and potentials included.
+
+    Attributes:
+        evaluations: How many points the density has been computed at so far.
+    """
+
+    def __init__(self, problem: Problem, runtime: Runtime) -> None:
+        self.problem = problem
+        self.model = problem.model
+        self.runtime = runtime
+        self.evaluations = 0
+        if not self.model.free_RVs:
+            raise InputError("The model has no unknown parameter to sample.")
+
+    def require_continuous(self, sampler: str) -> None:
+        if discrete := self.model.discrete_value_vars:
+            raise InputError(
+                f"The {sampler!r} sampler cannot handle the discrete variable {listing(discrete)}. "
+                "Sum it out, or use pm.sample(step=bz.MetropolisHastingsStep([variable]))."
+            )
+
+    @cached_property
+    def start(self) -> Array:
+        """PyMC's initial point."""
+        return self.flatten(self._initial_values)
+
+    @property
+    def size(self) -> int:
+        return len(self.start)
+
+    def log_density(self, points: Array) -> Array:
+        """The log density at each row of `points`, and -inf wherever it is undefined."""
+        self.evaluations += len(points)
+        tasks = blocks(len(points), POINTS_PER_TASK)
+        total = np.concatenate(self.runtime.map(lambda task: self._batch(points[task]), tasks))
+        return np.where(total < np.inf, total, -np.inf)
+
+    def log_prior(self, points: Array) -> Array:
+        return self._log_prior(*self.unflatten(points))[0]
+
+    def value_and_gradient(self, point: Array) -> tuple[float, Array]:
+        self.evaluations += 1
+        value, *gradients = self._gradient(*self.unflatten(point))
+        return float(value), self.flatten(gradients)
+
+    def named(self, points: Array) -> dict[str, Array]:
+        """The model's own variables and deterministics at each row of `points`."""
+        names = [variable.name for variable in self._reported]
+        parts = [self._constrain(*self.unflatten(points[b])) for b in blocks(len(points), 1024)]
+        return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+
+    @property
+    def improper(self) -> list[str]:
+        """The variables whose prior does not integrate to one."""
+        flat = FlatRV | HalfFlatRV
+        return [rv.name for rv in self.model.free_RVs if isinstance(rv.owner.op, flat)]
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Draws from the prior, in the coordinates that apply when there are no warps."""
+        return np.array([self.flatten(self._draw_prior(rng)) for _ in range(count)])
+
+    def flatten(self, values: Sequence[Array]) -> Array:
+        return np.concatenate(values, axis=None, dtype=float)
+
+    def unflatten(self, points: Array) -> list[Array]:
+        """One array for each of the model's value variables, under any leading axes."""
+        batch = points.shape[:-1]
+        return [points[..., span].reshape(batch + shape) for span, shape in self._layout]
+
+    @cached_property
+    def _layout(self) -> list[tuple[slice, tuple[int, ...]]]:
+        values = self._initial_values
+        ends = accumulate(value.size for value in values)
+        return [(slice(end - v.size, end), v.shape) for v, end in zip(values, ends, strict=True)]
+
+    @cached_property
+    def _initial_values(self) -> list[Array]:
+        draw = self._initial_point(self.model.rvs_to_initial_values, "support_point")
+        return draw(np.random.default_rng(0))
+
+    @cached_property
+    def _draw_prior(self) -> Callable[..., list[Array]]:
+        return self._initial_point({}, "prior")
+
+    def _initial_point(self, given: dict[Tensor, Any], strategy: str) -> Callable[..., list[Array]]:
+        with without_c_compiler():
+            values = make_initial_point_expression(
+                free_rvs=self.model.free_RVs,
+                rvs_to_transforms=self.model.rvs_to_transforms,
+                initval_strategies=given,
+                default_strategy=strategy,
+                return_transformed=True,
+            )
+        return random_function([], values)
+
+    @cached_property
+    def _density(self) -> Graph:
+        """Two outputs: the log prior with the potentials, and the log likelihood."""
+        model, weights = self.model, self.problem.row_weights
+        others = [*model.free_RVs, *model.potentials]
+        with without_c_compiler():
+            terms = model.logp([*others, *model.observed_RVs], sum=False)
+        observed = terms[len(others) :]
+        prior = _total(terms[: len(others)])
+        likelihood = _total(observed if weights is None else [t @ weights for t in observed])
+        for warp in self.problem.warps:
+            substitution = {warp.variable: warp.value}
+            prior, likelihood = graph_replace([prior, likelihood], substitution, strict=False)
+            prior += warp.log_jacobian
+        graph = Graph.of(model.value_vars, [prior, likelihood])
+        return graph.stabilised(checked=model.check_bounds)
+
+    @cached_property
+    def _gradient(self) -> Callable[..., list[Array]]:
+        return self._density.with_gradient().function()
+
+    @cached_property
+    def _log_prior(self) -> Callable[..., list[Array]]:
+        return self._density.batched().output(0).function()
+
+    @cached_property
+    def _likelihood_blocks(self) -> list[tuple[Callable[..., list[Array]], int]]:
+        """For each block of rows, its log likelihood and how many points to give it at once."""
+        graph = self._density.batched().output(1)
+        row_blocks = self._row_blocks()
+        footprint = graph.footprint(self.unflatten(self.start[None]), row_blocks[0])
+        return [(graph.function(rows), BLOCK_ELEMENTS // footprint) for rows in row_blocks]
+
+    def _row_blocks(self) -> list[dict[str, Array]]:
+        if (weights := self.problem.row_weights) is None:
+            return [{}]
+        arrays = {
+            data.name: data.get_value(borrow=True)
+            for data in self.model.data_vars
+            if self.model.named_vars_to_dims.get(data.name, ())[:1] == (ROW,)
+        }
+        rows = len(arrays[weights.name])
+        even = -(-rows // -(-rows // BLOCK_ROWS))
+        return [{name: a[block] for name, a in arrays.items()} for block in blocks(rows, even)]
+
+    @np.errstate(all="ignore")
+    def _batch(self, points: Array) -> Array:
+        values = self.unflatten(points)
+        total = np.array(self._log_prior(*values)[0], dtype=float)
+        for likelihood, size in self._likelihood_blocks:
+            for block in blocks(len(points), size):
+                total[block] += likelihood(*(value[block] for value in values))[0]
+        return total
+
+    @property
+    def _reported(self) -> list[Tensor]:
+        """The unobserved variables, in the order of their creation."""
+        unobserved = {*self.model.free_RVs, *self.model.deterministics}
+        return [variable for variable in self.model.named_vars.values() if variable in unobserved]
+
+    @cached_property
+    def _constrain(self) -> Callable[..., list[Array]]:
+        outputs = self.model.replace_rvs_by_values(self._reported)
+        for warp in self.problem.warps:
+            outputs = graph_replace(outputs, {warp.variable: warp.value}, strict=False)
+        return Graph.of(self.model.value_vars, outputs).batched().function()
+
+
+def _total(terms: Sequence[Tensor]) -> Tensor:
+    return sum((term.sum() for term in terms), start=pt.constant(0.0, dtype="float64"))

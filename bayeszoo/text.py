@@ -1,0 +1,28 @@
+"""Numbers and counts as people read them."""
+
+import math
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.6g}%"
+
+
+def rounded(value: float, width: float) -> str:
+    """Write a value to the digits that an interval of this width supports."""
+    if math.isnan(value):
+        return "–"
+    if not (math.isfinite(value) and 0 < width < math.inf):
+        return f"{value:.4g}"
+    last_digit = math.floor(math.log10(width / 3)) - 1
+    if -7 <= last_digit <= 7 and abs(value) < 1e15:
+        return f"{round(value, -last_digit) + 0.0:,.{max(-last_digit, 0)}f}"
+    leading = math.floor(math.log10(abs(value))) if value else last_digit
+    return f"{value:.{min(max(leading - last_digit, 0), 15)}e}"
+
+
+def interval(lower: float, upper: float) -> str:
+    return f"{rounded(lower, upper - lower)} to {rounded(upper, upper - lower)}"

@@ -1,0 +1,50 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+REFERENCE = os.environ.get("BAYESZOO_REFERENCE")
+needs_reference = pytest.mark.skipif(REFERENCE is None, reason="BAYESZOO_REFERENCE is not set")
+
+
+def reference(*parts):
+    return Path(REFERENCE, *parts)
+
+
+def reference_case(file, position):
+    return json.loads(reference(file).read_text())[position]
+
+
+def codes(fit):
+    return {finding.code for finding in fit.verdict.findings}
+
+
+def message(fit, code):
+    return " ".join(finding.message for finding in fit.verdict.findings if finding.code == code)
+
+
+def assert_same_posterior(first, second):
+    """Two summaries agree within their Monte Carlo errors."""
+    errors = np.hypot(first["mcse"].to_numpy(), second["mcse"].to_numpy())
+    np.testing.assert_array_less(
+        abs(first["mean"].to_numpy() - second["mean"].to_numpy()), 4.5 * errors
+    )
+    np.testing.assert_allclose(first["sd"], second["sd"], rtol=0.12)
+
+
+def run_python(source, folder, **environment):
+    """Run a script, with no main guard, in a new process."""
+    script = Path(folder, "script.py")
+    script.write_text(source)
+    return subprocess.run(
+        [sys.executable, str(script)],
+        capture_output=True,
+        text=True,
+        cwd=folder,
+        env=os.environ | environment,
+        timeout=300,
+    )

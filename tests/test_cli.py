@@ -1,0 +1,84 @@
+import io
+import json
+
+import pandas as pd
+import pytest
+
+import bayeszoo as bz
+from bayeszoo.cli import main
+from tests.helpers import run_python
+
+CARS = ["fit", "example:carseats", "Sales ~ Price + Advertising + ShelveLoc", "--seed", "1"]
+
+
+def test_fit_prints_the_librarys_summary(cars_fit, capsys):
+    assert main([*CARS, "--set", "baseline.ShelveLoc=Medium", "--format", "csv"]) == 0
+    out, err = capsys.readouterr()
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(out), index_col=0), cars_fit.summary())
+    assert "Verdict: ok" in err
+
+
+def test_json_is_strict_and_priors_can_be_set(capsys):
+    prior = "coefficients={Price: Normal(mu=5, sigma=1e-6)}"
+    assert main([*CARS, "--set", prior, "--sampler", "importance", "--format", "json"]) == 0
+    rows = {row["label"]: row for row in json.loads(capsys.readouterr().out)}
+    assert rows["Price"]["mean"] == pytest.approx(5, abs=1e-5)
+    assert rows["Price"]["r_hat"] is None
+
+
+def test_a_file_is_fitted_and_reported(table, tmp_path):
+    table.to_csv(tmp_path / "table.csv", index=False)
+    page = tmp_path / "page.html"
+    arguments = ["fit", str(tmp_path / "table.csv"), "event ~ x", "--model", "logistic"]
+    assert main([*arguments, "--seed", "1", "--report", str(page)]) == 0
+    assert "P(event = True)" in page.read_text()
+
+
+def test_untrusted_results_are_printed_with_status_3(capsys):
+    assert main([*CARS, "--draws", "20"]) == 3
+    out, err = capsys.readouterr()
+    assert "Price" in out
+    assert "NOT OK" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["fit", "example:carseat", "y ~ x"], "Did you mean 'carseats'"),
+        (["fit", "absent.csv", "y ~ x"], "absent.csv"),
+        ([*CARS, "--model", "linaer"], "Did you mean 'linear'"),
+        ([*CARS, "--sed", "1"], "Did you mean '--seed'"),
+        ([*CARS, "--set", "sigma"], "KEY=VALUE"),
+        ([*CARS, "--set", "q=0.5"], "Unknown setting"),
+        ([*CARS, "--prob", "95"], "prob"),
+        ([*CARS, "--report", "no/such/folder.html"], "no folder"),
+        ([], "required"),
+    ],
+)
+def test_bad_input_gives_one_message_and_status_2(arguments, cause, capsys):
+    assert main(arguments) == 2
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert cause in err
+
+
+def test_models_lists_every_exported_model(capsys):
+    assert main(["models", "--format", "json"]) == 0
+    listed = {row["model"] for row in json.loads(capsys.readouterr().out)}
+    exported = {
+        cls.family() for name in bz.__all__ if hasattr(cls := getattr(bz, name), "equation")
+    }
+    assert {"linear", "logistic", "poisson"} <= exported <= listed
+
+
+def test_help_does_not_load_pymc(tmp_path):
+    source = """
+import contextlib, sys
+from bayeszoo.cli import main
+with contextlib.suppress(SystemExit):
+    main(["--help"])
+assert "pymc" not in sys.modules
+"""
+    result = run_python(source, tmp_path)
+    assert result.returncode == 0
+    assert "usage: bayeszoo" in result.stdout
