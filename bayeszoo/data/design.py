@@ -178,7 +178,8 @@ class Design:
             offsets = [self._values(offset, table, single=True) for offset in self.formula.offsets]
             arrays["offset"] = np.sum(offsets, axis=0)
         if with_response and self.formula.response is not None:
-            arrays["response"] = self.response.encode(self._values(self.formula.response, table))
+            outcome = self._values(self.formula.response, table, single=True)
+            arrays["response"] = self.response.encode(outcome)
         return Rows(table.index, arrays), layout
 
     def _scales(self) -> Array:
