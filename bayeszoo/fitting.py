@@ -9,12 +9,15 @@ import xarray as xr
 
 from bayeszoo import display
 from bayeszoo.data.responses import Classes
-from bayeszoo.diagnostics.intervals import check_probability, equal_tailed
+from bayeszoo.diagnostics.intervals import KINDS
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
 from bayeszoo.inference import predicting
+from bayeszoo.inference.criticism import criticise
+from bayeszoo.inference.estimates import posterior_mode
 from bayeszoo.inference.posterior import Posterior, design_for
 from bayeszoo.inference.sampling import Options, warn_unless_ok
+from bayeszoo.inference.summary import summarise
 from bayeszoo.models.base import Model
 from bayeszoo.samplers.base import Sampler
 from bayeszoo.text import counted, percent
@@ -89,23 +92,32 @@ class Fit:
     def verdict(self) -> Verdict:
         """Whether the draws can be trusted, with findings on the draws, the data and the model."""
         posterior = self._posterior
-        return Verdict((*posterior.sampling_verdict.findings, *posterior.design.findings))
+        return Verdict(
+            (
+                *posterior.sampling_verdict.findings,
+                *posterior.design.findings,
+                *criticise(posterior),
+            )
+        )
 
     def draws(self) -> pd.DataFrame:
         """A row for each draw, and a column for each label."""
-        by_label = self._posterior.by_label
-        return self._annotated(pd.DataFrame({label: v.ravel() for label, v in by_label.items()}))
+        return self._annotated(pd.DataFrame(self._posterior.by_label))
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """Each parameter's mean, standard deviation and credible interval, and their precision."""
-        check_probability(prob)
-        draws = self.draws()
-        lower, upper = equal_tailed(draws.to_numpy(), prob)
-        table = pd.DataFrame(
-            {"mean": draws.mean(), "sd": draws.std(), "lower": lower, "upper": upper}
-        )
-        table = table.join(self._posterior.precision).rename_axis("label")
-        return self._annotated(table, prob=prob, kind="eti")
+    def summary(self, prob: float = 0.95, kind: str | None = None) -> pd.DataFrame:
+        """Each parameter's mean, standard deviation and interval, and their Monte Carlo precision.
+
+        Args:
+            prob: The probability inside each interval.
+            kind: `"eti"` (equal-tailed), `"hdi"` (highest-density), or `"robust"`, which stays
+                calibrated under a wrong likelihood and makes `sd` robust too. The default is
+                `"eti"`, but `"robust"` for `Quantile`.
+        """
+        return self._annotated(summarise(self._posterior, prob, kind))
+
+    def map(self) -> pd.Series:
+        """The posterior mode of the reported parameters, by label."""
+        return posterior_mode(self._posterior)
 
     def predict(
         self, rows: pd.DataFrame, prob: float = 0.95, seed: int | None = None
@@ -116,7 +128,8 @@ class Fit:
         `pred_lower` and `pred_upper` a new observation, all on the scale of the formula's left
         side. For classes, `label` is the likeliest, and each has `p_<class>` with its interval.
         """
-        return self._annotated(predicting.predict(self._posterior, rows, prob, seed), prob=prob)
+        table = predicting.predict(self._posterior, rows, prob, seed)
+        return self._annotated(table, prob=prob, kind=self._posterior.interval_kind)
 
     def predictive_draws(self, rows: pd.DataFrame, seed: int | None = None) -> pd.DataFrame:
         """Simulated responses: a row for each draw, and a column for each of the given rows."""
@@ -133,7 +146,7 @@ class Fit:
 
     def _annotated(self, table: pd.DataFrame, **facts: object) -> pd.DataFrame:
         response = self._posterior.design.response
-        table.attrs = {"response": response.label, **facts}
+        table.attrs |= {"response": response.label, **facts}
         if isinstance(response, Classes) and len(response.levels) == 2:
             table.attrs["event"] = response.levels[1]
         return table
@@ -154,7 +167,9 @@ def heading(result: Fit, summary: pd.DataFrame) -> list[str]:
     facts = [counted(len(posterior.design.training), "row")]
     if "event" in attrs:
         facts.append(f"modelling P({attrs['response']} = {attrs['event']})")
-    facts.append(f"{percent(attrs['prob'])} equal-tailed credible intervals")
+    elif isinstance(response := posterior.design.response, Classes) and not response.ordered:
+        facts.append(f"against the reference class {response.names[0]}")
+    facts.append(f"{percent(attrs['prob'])} {KINDS[attrs['kind']]} credible intervals")
     return [
         repr(result.model),
         "; ".join(facts),

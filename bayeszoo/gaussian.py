@@ -1,11 +1,132 @@
 """The algebra of normal distributions observed through linear maps."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg
 
 from bayeszoo.arrays import Array
+from bayeszoo.errors import InputError
 
 LOG_TAU = np.log(2 * np.pi)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Gaussian:
+    """A multivariate normal distribution."""
+
+    mean: Array
+    cov: Array
+
+    def __init__(self, mean: ArrayLike, cov: ArrayLike) -> None:
+        centre = _numbers("mean", mean, 1)
+        for name, array in (("mean", centre), ("cov", _covariance("cov", cov, len(centre)))):
+            array.flags.writeable = False
+            object.__setattr__(self, name, array)
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(np.diag(self.cov).clip(0))
+
+    def marginal(self, indices: ArrayLike) -> "Gaussian":
+        """The distribution of the coordinates at these positions."""
+        kept = self._positions(indices)
+        return Gaussian(self.mean[kept], self.cov[np.ix_(kept, kept)])
+
+    def condition(
+        self, indices: ArrayLike | Mapping[int, float], values: ArrayLike | None = None
+    ) -> "Gaussian":
+        """The distribution of the other coordinates, given these. Also takes `{index: value}`."""
+        if isinstance(indices, Mapping) and values is None:
+            return self.condition(list(indices), list(indices.values()))
+        known, given = self._positions(indices), _numbers("values", values, 1)
+        others = np.setdiff1d(range(len(self.mean)), known)
+        if len(given) != len(known) or not len(others):
+            raise InputError("Give one value for each index, and leave a coordinate unknown.")
+        root = _cholesky("The covariance of the given coordinates", self.cov[np.ix_(known, known)])
+        gain = linalg.solve_triangular(root, self.cov[np.ix_(known, others)], lower=True)
+        surprise = linalg.solve_triangular(root, given - self.mean[known], lower=True)
+        left = _root(self.cov[np.ix_(others, others)] - gain.T @ gain)
+        return Gaussian(self.mean[others] + surprise @ gain, left @ left.T)
+
+    def observe(
+        self, matrix: ArrayLike, observed: ArrayLike, noise: ArrayLike, offset: ArrayLike = 0
+    ) -> "Gaussian":
+        """The posterior of x after seeing `observed ~ Normal(matrix @ x + offset, noise)`.
+
+        Args:
+            noise: A covariance matrix, or the variances of independent errors.
+        """
+        matrix, observed, noise, offset = checked_system(self, matrix, observed, noise, offset)
+        # With x = mean + root @ z the prior on z is standard, even if x's covariance is singular.
+        root, size = _root(self.cov), len(self.mean)
+        system = np.c_[matrix @ root, observed - offset - matrix @ self.mean]
+        white = linalg.solve_triangular(_cholesky("noise", noise), system, lower=True)
+        update = LinearUpdate(white[:, :-1], white[:, -1], np.eye(size), np.zeros(size))
+        mean, spread = (root @ part for part in update.mean_and_root())
+        return Gaussian(self.mean + mean, spread @ spread.T)
+
+    def _positions(self, indices: object) -> Array:
+        positions, size = np.atleast_1d(np.asarray(indices)), len(self.mean)
+        valid = positions.dtype.kind in "iu" and positions.ndim == 1
+        if not valid or len(set(positions) & set(range(size))) != len(positions):
+            raise InputError(f"Indices must be distinct, from 0 to {size - 1}, not {indices!r}.")
+        return positions
+
+
+def checked_system(
+    prior: Gaussian, matrix: ArrayLike, observed: ArrayLike, noise: ArrayLike, offset: ArrayLike
+) -> tuple[Array, Array, Array, Array]:
+    matrix, observed = _numbers("matrix", matrix, 2), _numbers("observed", observed, 1)
+    offset, shape = _numbers("offset", offset, 1), (len(observed), len(prior.mean))
+    if matrix.shape != shape or len(offset) not in (1, len(observed)):
+        raise InputError(f"The matrix must have shape {shape}, and the offset one value a row.")
+    return matrix, observed, _covariance("noise", noise, len(observed)), offset
+
+
+def _numbers(name: str, values: object, dimensions: int) -> Array:
+    try:
+        array = np.array(values, dtype=float, ndmin=dimensions)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if array.ndim != dimensions or not array.size or not np.isfinite(array).all():
+        raise InputError(
+            f"{name} must be a {('vector', 'matrix')[dimensions - 1]} of finite numbers."
+        )
+    return array
+
+
+def _covariance(name: str, values: ArrayLike, size: int) -> Array:
+    matrix = _numbers(name, values, 2)
+    if matrix.shape in ((1, 1), (1, size)):
+        matrix = matrix * np.eye(size)
+    if matrix.shape != (size, size):
+        raise InputError(f"{name} must be {size} × {size}, or a vector of {size} variances.")
+    scaled = matrix / np.outer(_units(matrix), _units(matrix))
+    if not np.allclose(scaled, scaled.T) or np.linalg.eigvalsh(scaled)[0] < -1e-8:
+        raise InputError(f"{name} must be symmetric and positive semi-definite.")
+    return (matrix + matrix.T) / 2
+
+
+def _units(covariance: Array) -> Array:
+    deviations = np.sqrt(np.abs(np.diag(covariance)))
+    return np.where(deviations, deviations, 1)
+
+
+def _root(covariance: Array) -> Array:
+    """A matrix A with AAᵀ = covariance, accurate even when the coordinates' scales differ."""
+    units = _units(covariance)
+    variances, axes = np.linalg.eigh(covariance / np.outer(units, units))
+    return units[:, None] * axes * np.sqrt(variances.clip(0))
+
+
+def _cholesky(name: str, covariance: Array) -> Array:
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        raise InputError(f"{name} must be positive definite.") from None
 
 
 class LinearUpdate:

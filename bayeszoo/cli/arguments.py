@@ -63,7 +63,7 @@ def _add_model(command: argparse.ArgumentParser) -> None:
         dest="settings",
         action="append",
         metavar="KEY=VALUE",
-        help="a model setting: event=Yes, baseline.region=North, 'sigma=HalfNormal(sigma=2)'",
+        help="a model setting: q=0.9, baseline.region=North, 'sigma=HalfNormal(sigma=2)'",
     )
     _add_reading(command)
 

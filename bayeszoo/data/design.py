@@ -14,7 +14,7 @@ from bayeszoo.data.expressions import Expression
 from bayeszoo.data.formula import Formula, term_label
 from bayeszoo.data.functions import Constants
 from bayeszoo.data.matrix import Layout, expand
-from bayeszoo.data.responses import Response
+from bayeszoo.data.responses import Classes, Response
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, listing, unknown
 from bayeszoo.findings import Finding
@@ -76,6 +76,19 @@ class Design:
     @property
     def labels(self) -> tuple[str, ...]:
         return self.layout.labels
+
+    @property
+    def classes(self) -> Classes:
+        """The response, for a model that has made it one of classes."""
+        assert isinstance(self.response, Classes)
+        return self.response
+
+    @property
+    def empty_classes(self) -> list[str]:
+        if not isinstance(self.response, Classes):
+            return []
+        present = set(np.unique(self.training.response))
+        return [name for code, name in enumerate(self.response.names) if code not in present]
 
     def read(self, data: object, *, with_response: bool = False) -> tuple[Rows, Array]:
         """Encode new rows: those that have no gap, and a mask of which these are."""

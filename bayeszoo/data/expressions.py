@@ -86,6 +86,11 @@ class Expression:
         return list(dict.fromkeys(name.id for name in _column_nodes(self.tree)))
 
     @property
+    def source(self) -> str:
+        """The expression as a formula spells it."""
+        return _source(self.tree) if self.is_column or self.function else f"{{{self.label}}}"
+
+    @property
     def is_column(self) -> bool:
         return isinstance(self.tree, ast.Name)
 

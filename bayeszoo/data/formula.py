@@ -44,6 +44,12 @@ class Formula:
             offsets=tuple(term[0] for term in terms if term and term[0] in offsets),
         )
 
+    def spelt_with(self, terms: Sequence[Term]) -> str:
+        """The formula's text with only these of its terms."""
+        parts = [":".join(factor.source for factor in term) for term in terms]
+        parts += [offset.source for offset in self.offsets]
+        return f"{self.response.source if self.response else ''} ~ {' + '.join(parts) or 1}"
+
     @property
     def factors(self) -> list[Expression]:
         return list(dict.fromkeys(factor for term in self.terms for factor in term))
@@ -72,6 +78,12 @@ def read_tokens(text: object) -> list[str | Expression]:
     if tokens.count("~") != 1:
         raise InputError(f"A formula needs exactly one '~', as in 'y ~ x', but got {text!r}.")
     return tokens
+
+
+def response_label(text: str) -> str | None:
+    tokens = read_tokens(text)
+    response = _response(tokens[: tokens.index("~")], text)
+    return response.label if response else None
 
 
 def term_label(term: Term) -> str:

@@ -1,5 +1,6 @@
 """The kinds of response. Each checks its values and encodes them as numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from bayeszoo.arrays import Array
 from bayeszoo.data.columns import level_name, recode
 from bayeszoo.errors import InputError, listing, unknown
 
+MAX_CLASSES = 100
 _EVENT_WORDS = {"true", "1", "yes"}
 
 
@@ -48,15 +50,43 @@ class Classes:
 
     label: str
     levels: tuple[Any, ...]
+    ordered: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.levels) > MAX_CLASSES:
+            raise InputError(
+                f"The response {self.label!r} has {len(self.levels):,} classes, more than the "
+                f"limit of {MAX_CLASSES}. For a number, use Linear."
+            )
+
+    @classmethod
+    def in_order(cls, label: str, values: Any, order: Sequence[Any] | None) -> "Classes":
+        """Every declared class, even one that never occurs, from lowest to highest."""
+        seen, factor = cls.observed(label, values), pd.Categorical(values)
+        if order is None and factor.ordered:
+            order = factor.categories.tolist()
+        elif order is None and factor.categories.dtype.kind in "biuf":
+            order = sorted(map(_whole, factor.categories.tolist()))
+        elif order is None:
+            raise InputError(
+                f"The classes of {label!r} have no known order. List them from lowest to highest "
+                f"in order=[...], or use an ordered categorical. They are {listing(seen.names)}."
+            )
+        classes = cls(label, tuple(order), ordered=True)
+        if len(set(classes.names)) < len(order) or set(seen.names) - set(classes.names):
+            raise InputError(
+                f"order must list each class of {label!r} once: {listing(seen.names, 30)}. "
+                f"It has {listing(classes.names, 30)}."
+            )
+        return classes
 
     @classmethod
     def observed(cls, label: str, values: Any) -> "Classes":
         """The classes that occur, in declared order or else sorted."""
         levels = pd.Categorical(values).remove_unused_categories().categories.tolist()
-        levels = [int(v) if isinstance(v, float) and v.is_integer() else v for v in levels]
         if len(levels) < 2:
             raise InputError(f"The response {label!r} has only one class, {listing(levels)}.")
-        return cls(label, tuple(levels))
+        return cls(label, tuple(map(_whole, levels)))
 
     @classmethod
     def binary(cls, label: str, values: Any, event: object) -> "Classes":
@@ -96,3 +126,7 @@ class Classes:
 
 
 type Response = Continuous | Classes
+
+
+def _whole(level: Any) -> Any:
+    return int(level) if isinstance(level, float) and level.is_integer() else level

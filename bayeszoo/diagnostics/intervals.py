@@ -1,9 +1,12 @@
 """Credible intervals from draws."""
 
 import numpy as np
+from arviz_stats.base import array_stats
 
 from bayeszoo.arrays import Array
 from bayeszoo.errors import require_between
+
+KINDS = {"eti": "equal-tailed", "hdi": "highest-density", "robust": "robust"}
 
 
 def check_probability(prob: float) -> None:
@@ -18,3 +21,31 @@ def equal_tailed(draws: Array, prob: float) -> Array:
     positions = np.array([1 - prob, 1 + prob]) / 2 * (len(draws) - 1)
     below, above = ordered[..., positions.astype(int)], ordered[..., np.ceil(positions).astype(int)]
     return np.moveaxis(below + (above - below) * (positions % 1), -1, 0)
+
+
+def highest_density(draws: Array, prob: float) -> Array:
+    """The ends of the shortest interval, over the first axis."""
+    return np.moveaxis(array_stats.hdi(draws, prob, axis=0), -1, 0)
+
+
+def jackknife_covariance(influences: Array) -> Array:
+    """The infinitesimal-jackknife covariance of the posterior means.
+
+    Args:
+        influences: As (row, parameter), the posterior covariance of each parameter with each
+            row's log likelihood.
+    """
+    centred = influences - influences.mean(axis=0)
+    return centred.T @ centred
+
+
+def with_covariance(draws: Array, covariance: Array) -> Array:
+    """The (draw, parameter) array moved as little as gives it this covariance about its mean."""
+    mean, spread = draws.mean(axis=0), draws.std(axis=0)
+    axes, strengths, rotation = np.linalg.svd((draws - mean) / spread, full_matrices=False)
+    whitener = rotation.T / strengths * np.sqrt(len(draws) - 1)
+    variances, directions = np.linalg.eigh(
+        whitener.T @ (covariance / np.outer(spread, spread)) @ whitener
+    )
+    stretch = directions * np.sqrt(variances.clip(0)) @ directions.T
+    return mean + (axes @ stretch * strengths) @ rotation * spread

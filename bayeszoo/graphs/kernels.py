@@ -68,6 +68,7 @@ def _fill(like: Array, value: Array) -> Array:
 _ELEMENTWISE: dict[type, Kernel] = {
     scalar.Softplus: _softplus,
     scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+    scalar.Log1mexp: lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     scalar.Switch: _switch,
     scalar.Second: _fill,
     scalar.Identity: lambda x: x,

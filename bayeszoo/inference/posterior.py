@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
@@ -11,6 +12,7 @@ import xarray as xr
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
+from bayeszoo.diagnostics.intervals import jackknife_covariance, with_covariance
 from bayeszoo.diagnostics.precision import precision
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
@@ -60,21 +62,52 @@ class Posterior:
 
     @cached_property
     def by_label(self) -> dict[str, Array]:
-        """Each reported parameter's draws, as (chain, draw)."""
-        shape = (self.options.chains, self.options.draws, -1)
-        return {
-            label: self.stacked[variable].reshape(shape)[..., position]
-            for variable, labels in self.model.labels(self.design).items()
-            for position, label in enumerate(labels)
-        }
+        """Each reported parameter's draws."""
+        return self.model.by_label(self.design, self.stacked)
 
     @cached_property
     def precision(self) -> pd.DataFrame:
-        return precision(self.by_label, self.idata)
+        chains = {label: v.reshape(self.options.chains, -1) for label, v in self.by_label.items()}
+        return precision(chains, self.idata)
 
     @cached_property
     def predictor(self) -> Predictor:
         return self.model.predictor(self.design, self.stacked)
+
+    @property
+    def interval_kind(self) -> str:
+        return "robust" if self.model.working_likelihood else "eti"
+
+    @cached_property
+    def robust_covariance(self) -> Array:
+        """The covariance of the reported parameters that holds even if the likelihood is wrong."""
+        draws = np.column_stack(list(self.by_label.values()))
+        centred = (draws - draws.mean(axis=0)) / max(len(draws) - 1, 1)
+        influences = self.over_blocks(
+            lambda rows: self.predictor.log_likelihood(rows).T @ centred,
+            self.design.training,
+            "Robust intervals",
+        )
+        return jackknife_covariance(np.concatenate(influences))
+
+    @cached_property
+    def interval_draws(self) -> dict[str, Array]:
+        """The draws that intervals come from: if these are robust, stretched to match."""
+        labels = self.model.labels(self.design)
+        linear = [name for name in ("Intercept", "coefficients") if name in labels]
+        sizes = [len(labels[name]) for name in linear]
+        if self.interval_kind != "robust" or self.count <= sum(sizes) + 1:
+            return self.stacked
+        draws = np.column_stack([self.stacked[name] for name in linear])
+        stretched = with_covariance(draws, self.robust_covariance[: sum(sizes), : sum(sizes)])
+        parts = zip(linear, np.split(stretched, np.cumsum(sizes)[:-1], axis=1), strict=True)
+        return self.stacked | {name: part.reshape(self.stacked[name].shape) for name, part in parts}
+
+    @cached_property
+    def interval_predictor(self) -> Predictor:
+        if self.interval_draws is self.stacked:
+            return self.predictor
+        return self.model.predictor(self.design, self.interval_draws)
 
     @property
     def count(self) -> int:

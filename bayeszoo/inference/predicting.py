@@ -33,6 +33,15 @@ def predictive_draws(posterior: Posterior, data: object, seed: int | None) -> pd
     return table.reindex(columns=range(len(complete))).set_axis(as_frame(data).index, axis=1)
 
 
+def replicate_each(posterior: Posterior, rows: Rows, seed: int) -> Array:
+    """Simulate every row with the same random numbers, so that none depends on its company."""
+    columns = [
+        posterior.predictor.replicate(rows[i : i + 1], np.random.default_rng(seed))
+        for i in range(len(rows))
+    ]
+    return np.hstack([np.empty((posterior.count, 0)), *columns])
+
+
 def under_index(table: pd.DataFrame, complete: Array, data: object) -> pd.DataFrame:
     """Results for the complete rows under the user's own index, with the others left missing."""
     if "label" in table and not complete.all():
@@ -48,18 +57,14 @@ def _columns(response: Response) -> list[str]:
 
 
 def _predict_block(posterior: Posterior, prob: float, seed: int, rows: Rows) -> Array:
-    predictor, response = posterior.predictor, posterior.design.response
+    response = posterior.design.response
     if not len(rows):
         return np.empty((0, len(_columns(response))))
-    draws = predictor.estimate(rows)
+    draws = posterior.interval_predictor.estimate(rows)
     estimates = np.stack([draws.mean(axis=0), *equal_tailed(draws, prob)], axis=-1)
     if isinstance(response, Classes):
         return estimates.reshape(len(rows), -1)
-    # Every row gets the same random numbers, so its interval does not depend on its company.
-    replicates = [
-        predictor.replicate(rows[i : i + 1], np.random.default_rng(seed)) for i in range(len(rows))
-    ]
-    lower, upper = equal_tailed(np.hstack(replicates), prob)
+    lower, upper = equal_tailed(replicate_each(posterior, rows, seed), prob)
     if isinstance(response, Counts):
         lower, upper = np.floor(lower), np.ceil(upper)
     return np.column_stack([estimates, lower, upper])

@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields
+from inspect import isabstract
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -17,7 +18,9 @@ from bayeszoo.data.formula import read_tokens
 from bayeszoo.data.functions import Constants
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, require_choice
+from bayeszoo.graphs.graph import without_c_compiler
 from bayeszoo.graphs.problem import Problem
+from bayeszoo.graphs.simulation import forward_draws
 
 _families: dict[str, type["Model"]] = {}
 
@@ -42,7 +45,8 @@ class Model(ABC):
     formula: str
     _: KW_ONLY
 
-    equation: ClassVar[str]
+    # A working likelihood is not meant to describe the data, so intervals must be robust ones.
+    working_likelihood: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         cls.__repr__ = Model.__repr__  # type: ignore[method-assign]
@@ -76,6 +80,11 @@ class Model(ABC):
             if value != field.default
         }
 
+    @property
+    @abstractmethod
+    def equation(self) -> str:
+        """The likelihood, as a report prints it."""
+
     @abstractmethod
     def design(self, data: object, constants: Constants | None = None) -> Design:
         """Bind the formula to a training table."""
@@ -92,6 +101,19 @@ class Model(ABC):
     def labels(self, design: Design) -> dict[str, list[str]]:
         """The variables to report, each with a label for every element."""
 
+    def by_label(self, design: Design, draws: Mapping[str, Array]) -> dict[str, Array]:
+        """Draws of the graph's variables, as one vector for each label."""
+        return {
+            label: draws[variable].reshape(len(draws[variable]), -1)[:, position]
+            for variable, labels in self.labels(design).items()
+            for position, label in enumerate(labels)
+        }
+
+    def prior_draws(self, design: Design, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        with without_c_compiler():
+            graph = self.build(design, design.training[:1])
+        return forward_draws(graph, graph.unobserved_RVs, count, rng)
+
     @abstractmethod
     def predictor(self, design: Design, draws: Mapping[str, Array]) -> Predictor:
         """Predictions from draws of the graph's variables, stacked on their first axis."""
@@ -106,4 +128,4 @@ def families() -> dict[str, type[Model]]:
     package = importlib.import_module("bayeszoo.models")
     for module in pkgutil.iter_modules(package.__path__, "bayeszoo.models."):
         importlib.import_module(module.name)
-    return {name: cls for name, cls in sorted(_families.items()) if hasattr(cls, "equation")}
+    return {name: cls for name, cls in sorted(_families.items()) if not isabstract(cls)}

@@ -12,8 +12,8 @@ from bayeszoo.models.regression import Parameters, Regression
 
 
 @dataclass(frozen=True, kw_only=True)
-class Logistic(Regression):
-    """One of two classes, with linear log odds.
+class Binary(Regression):
+    """A regression for one of two classes.
 
     Attributes:
         event: The class whose probability is modelled. By default True, 1 or Yes, else the last.
@@ -21,12 +21,18 @@ class Logistic(Regression):
 
     event: Any = None
 
-    equation = "y ~ Bernoulli(1 / (1 + exp(−η)))"
-    link_function = LOGIT
     log_concave = True
 
     def response(self, label: str, values: Any) -> Classes:
         return Classes.binary(label, values, self.event)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logistic(Binary):
+    """One of two classes, with linear log odds."""
+
+    equation = "y ~ Bernoulli(1 / (1 + exp(−η)))"
+    link_function = LOGIT
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return pm.Bernoulli.dist(logit_p=eta)

@@ -14,7 +14,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError
-from bayeszoo.graphs.graph import Graph, Tensor, random_function, without_c_compiler
+from bayeszoo.graphs.graph import Graph, Tensor, random_function
 
 type Tensors = Mapping[str, Tensor]
 
@@ -33,16 +33,12 @@ class RegressionPredictor:
         self._response = design.response
         self._draws = list(draws.values())
         self._inverse_link = inverse_link
+        self._likelihood = likelihood
         arrays = design.training.arrays
         self._data = {name: _like(array) for name, array in arrays.items() if name != "response"}
         self._observed = _like(arrays["response"])
-        single = {name: _like(values[0]) for name, values in draws.items()}
-        stacked = {name: _like(values) for name, values in draws.items()}
-        self._inputs = [*stacked.values(), *self._data.values()]
-        with without_c_compiler():
-            eta = linear_predictor(self._data, single)
-            self._eta = vectorize_graph(eta, {single[name]: stacked[name] for name in draws})
-            self._outcome = likelihood(self._eta, {n: v[:, None] for n, v in stacked.items()})
+        self._parameters = {name: _like(values[0]) for name, values in draws.items()}
+        self._eta = linear_predictor(self._data, self._parameters)
 
     def estimate(self, rows: Rows) -> Array:
         if not isinstance(self._response, Classes):
@@ -65,18 +61,28 @@ class RegressionPredictor:
     def _arguments(self, rows: Rows) -> list[Array]:
         return [*self._draws, *(rows.arrays[name] for name in self._data)]
 
-    @cached_property
-    def _regression_function(self) -> Callable[..., list[Any]]:
-        return Graph.of(self._inputs, [self._inverse_link(self._eta)]).function()
+    def _over_draws(self, output: Tensor, *more: Tensor) -> Callable[..., list[Any]]:
+        graph = Graph.of([*self._parameters.values(), *self._data.values(), *more], [output])
+        return graph.stabilised(checked=False).batched(len(self._parameters)).function()
 
     @cached_property
-    def _draw(self) -> Callable[..., list[Any]]:
-        return random_function(self._inputs, [self._outcome])
+    def _regression_function(self) -> Callable[..., list[Any]]:
+        return self._over_draws(self._inverse_link(self._eta))
 
     @cached_property
     def _log_likelihood(self) -> Callable[..., list[Any]]:
-        graph = Graph.of([*self._inputs, self._observed], [pm.logp(self._outcome, self._observed)])
-        return graph.stabilised(checked=False).function()
+        outcome = self._likelihood(self._eta, self._parameters)
+        return self._over_draws(pm.logp(outcome, self._observed), self._observed)
+
+    @cached_property
+    def _draw(self) -> Callable[..., list[Any]]:
+        # Batching the random draw itself could share one noise among draws, so only η is batched.
+        stacked = {name: _like(v) for name, v in zip(self._parameters, self._draws, strict=True)}
+        eta = vectorize_graph(
+            self._eta, {self._parameters[name]: stacked[name] for name in stacked}
+        )
+        outcome = self._likelihood(eta, {name: v[:, None] for name, v in stacked.items()})
+        return random_function([*stacked.values(), *self._data.values()], [outcome])
 
 
 def _like(array: Array) -> Tensor:

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -22,7 +22,7 @@ from bayeszoo.models.base import Model, Predictor
 from bayeszoo.models.links import IDENTITY, Link
 from bayeszoo.models.prediction import RegressionPredictor
 from bayeszoo.models.prior import Law, Prior, check_scale
-from bayeszoo.models.slopes import Slopes
+from bayeszoo.models.slopes import Block, Slopes
 
 # A default prior lets one standard deviation of a predictor move η by this many of the response's.
 PRIOR_WIDTH = 2.5
@@ -66,10 +66,6 @@ class Regression(Model):
     coefficients: Prior | Mapping[str, Prior] | None = field(default=None, hash=False)
     baseline: Mapping[str, Any] | None = field(default=None, hash=False)
 
-    link_function: ClassVar[Link] = IDENTITY
-    # A log-concave likelihood has one mode under normal priors, so no others are looked for.
-    log_concave: ClassVar[bool] = False
-
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in self.default_scales(1.0):
@@ -96,6 +92,20 @@ class Regression(Model):
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         """The response's distribution, as made by `.dist`. It must broadcast over its inputs."""
 
+    @property
+    def link_function(self) -> Link:
+        return IDENTITY
+
+    @property
+    def log_concave(self) -> bool:
+        """If so, there is one mode under normal priors, and no others are looked for."""
+        return False
+
+    @property
+    def kinked(self) -> bool:
+        """Whether the log likelihood has corners, and so no curvature to take errors from."""
+        return False
+
     def response(self, label: str, values: Any) -> Response:
         return Continuous(label)
 
@@ -120,7 +130,7 @@ class Regression(Model):
             self.formula,
             data,
             response=self.response,
-            baseline=self.baseline,
+            baseline=self.predictor_baselines,
             reserved=self.default_scales(1.0),
             constants=constants,
         )
@@ -131,6 +141,16 @@ class Regression(Model):
         if self.intercept and not design.formula.intercept:
             raise InputError(f"There is an intercept prior, but {self.formula!r} has no intercept.")
         return design
+
+    @property
+    def predictor_baselines(self) -> Mapping[str, Any]:
+        return self.baseline or {}
+
+    def without_priors(self) -> "Regression":
+        """The same likelihood under default priors, which put no bounds on it."""
+        priors = [name for name, value in self.settings.items() if isinstance(value, Prior)]
+        cleared: dict[str, Any] = dict.fromkeys([*priors, "coefficients"])
+        return replace(self, **cleared)
 
     def priors(self, design: Design) -> Priors:
         spread = self._spread(design)
@@ -146,7 +166,6 @@ class Regression(Model):
         return Priors(scales, self.slopes(design, spread), intercept, centre)
 
     def slopes(self, design: Design, spread: float) -> Slopes:
-        column_scales = design.scales
         if not design.formula.intercept:
             # The slopes must then carry the response's level as well as its variation.
             spread = np.hypot(spread, self.link_function.level(design.training))
@@ -154,7 +173,7 @@ class Regression(Model):
             (len(design.labels),),
             self.coefficients,
             lambda name: np.array(design.columns_of(name), dtype=int),
-            lambda positions: self.default_slopes(spread, column_scales[positions]),
+            lambda free: Block(self.default_slopes(spread, design.scales[free]), free),
         )
 
     def build(self, design: Design, rows: Rows) -> pm.Model:
@@ -174,26 +193,25 @@ class Regression(Model):
         priors = self.priors(design)
         self._require_identified(design, priors)
         model = self.build(design, self.condensed(rows))
-        plain = all(law.family in (pm.Normal, pm.MvNormal, pm.Flat) for law in priors.laws)
         return Problem(
             model,
             row_weights=model["weights"],
             warps=self.warps(design, model),
-            unimodal=self.log_concave and plain and not self._has_own_scale_prior(),
+            unimodal=self.log_concave and not self._has_awkward_prior(priors),
         )
 
     def coords(self, design: Design) -> dict[str, list[str]]:
         return {"term": list(design.labels)}
 
     def linear_predictor(self, data: Parameters, parameters: Parameters) -> Tensor:
-        parts = [parameters[name] for name in ("Intercept",) if name in parameters]
+        predictors, intercept = data["predictors"], parameters.get("Intercept")
         if "coefficients" in parameters:
-            parts.append(data["predictors"] @ parameters["coefficients"])
+            eta = predictors @ parameters["coefficients"]
         else:
-            parts[0] = parts[0] + pt.zeros_like(data["predictors"].sum(axis=1))
-        if "offset" in data:
-            parts.append(data["offset"])
-        return sum(parts[1:], start=parts[0])
+            eta = pt.shape_padright(predictors.sum(axis=1), getattr(intercept, "ndim", 0))
+        if intercept is not None:
+            eta += intercept
+        return eta + data["offset"] if "offset" in data else eta
 
     def condensed(self, rows: Rows) -> Rows:
         """Weighted rows that give the same likelihood, and are fewer where that is possible."""
@@ -265,8 +283,15 @@ class Regression(Model):
             raise InputError(f"The response {design.response.label!r} is of too extreme a size.")
         return spread
 
-    def _has_own_scale_prior(self) -> bool:
-        return any(isinstance(getattr(self, name, None), Prior) for name in self.default_scales(1))
+    def _has_awkward_prior(self, priors: Priors) -> bool:
+        """Whether a prior might pull against the data hard enough to make a second mode."""
+        heavy_tailed = (pm.Cauchy, pm.StudentT, pm.HalfCauchy, pm.HalfStudentT, pm.LogNormal)
+        own_scales = [getattr(self, name, None) for name in priors.scales]
+        return (
+            any(law.family in heavy_tailed for law in priors.laws)
+            or any(isinstance(scale, Prior) for scale in own_scales)
+            or bool(priors.scales and (self.intercept or self.coefficients))
+        )
 
     def _require_identified(self, design: Design, priors: Priors) -> None:
         """Under flat priors, redundant columns leave no posterior at all."""

@@ -27,6 +27,7 @@ class Block:
 class Slopes:
     shape: tuple[int, ...]
     blocks: tuple[Block, ...]
+    defaulted: Array  # the positions that the user gave no prior for
 
     @classmethod
     def assign(
@@ -34,13 +35,13 @@ class Slopes:
         shape: tuple[int, ...],
         given: Prior | Mapping[str, Prior] | None,
         locate: Callable[[str], Array],
-        default: Callable[[Array], Law],
+        default: Callable[[Array], Block],
     ) -> "Slopes":
         """Give each slope the user's prior for its label or else its term, or else the default.
 
         Args:
             locate: The positions that a term or label refers to.
-            default: The default law for the slopes at some positions.
+            default: The default prior of the slopes at some positions.
         """
         everything = np.arange(np.prod(shape))
         if isinstance(given, Prior):
@@ -56,8 +57,13 @@ class Slopes:
             blocks.append(Block(_spread_over(prior, open_, name), positions[open_]))
             free = np.setdiff1d(free, positions)
         if len(free):
-            blocks.append(Block(default(free), free))
-        return cls(shape, _normals_joined(blocks))
+            blocks.append(default(free))
+        return cls(shape, _normals_joined(blocks), free)
+
+    def variable_at(self, position: int) -> str:
+        """The name of the random variable that holds a slope."""
+        index = next(i for i, block in enumerate(self.blocks) if position in block.positions)
+        return NAME if self.blocks[index].positions.shape == self.shape else f"_{NAME}_{index}"
 
     def named(self, draws: Array) -> dict[str, Array]:
         """Draws of a vector of slopes, as draws of the variables that `declare` adds."""
@@ -68,7 +74,7 @@ class Slopes:
 
     def declare(self, dims: tuple[str, ...]) -> Tensor:
         """Add the slopes to the current model."""
-        if len(self.blocks) == 1 and len(dims) == 1:
+        if self.blocks[0].positions.shape == self.shape:
             return self.blocks[0].law.declare(NAME, dims=dims)
         parts = [
             block.law.declare(f"_{NAME}_{i}", shape=block.positions.shape).ravel()

@@ -3,10 +3,10 @@
 import numpy as np
 
 from bayeszoo import display
+from bayeszoo.figures.forest import forest
+from bayeszoo.figures.predictive import predictive_check
 from bayeszoo.fitting import Fit, heading, posterior_of
 from bayeszoo.reports.document import Banner, Bullets, Document, Paragraph, Picture, Section, Table
-from bayeszoo.reports.figures.forest import forest
-from bayeszoo.reports.figures.predictive import predictive_check
 
 
 def fit_document(result: Fit, prob: float) -> Document:

@@ -6,9 +6,9 @@ from pathlib import Path
 import jinja2
 
 from bayeszoo.errors import InputError
+from bayeszoo.figures.canvas import png
 from bayeszoo.files import PathLike, destination, replacing
 from bayeszoo.fitting import Fit
-from bayeszoo.reports.figures.canvas import png
 from bayeszoo.reports.fit_report import fit_document
 
 

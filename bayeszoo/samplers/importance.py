@@ -12,13 +12,14 @@ from bayeszoo.errors import InputError, require_count
 from bayeszoo.runtime import blocks
 from bayeszoo.samplers.base import Run, Sampler, labelled
 from bayeszoo.samplers.modes import find_modes
-from bayeszoo.samplers.proposals import Proposal, effective_size, learn_proposal
+from bayeszoo.samplers.proposals import Mixture, Proposal, effective_size, learn_proposal
 from bayeszoo.samplers.target import Target
 
 MIN_PROPOSALS = 1000
 PROPOSALS_PER_DRAW = 25
-# Above this Pareto k the weights have no variance, and more draws are worth trying.
+# Above this Pareto k the weights have no variance, and the proposal is worth repairing.
 HEAVY_TAIL = 0.5
+PATCHES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,22 +68,33 @@ class ImportanceSampling(Sampler):
     ) -> tuple[Array, Array]:
         wanted = max(run.total, MIN_PROPOSALS)
         limit = self.max_proposals or PROPOSALS_PER_DRAW * wanted
-        points, log_weights = np.empty((0, target.size)), np.empty(0)
-        goal = min(limit, int(1.03 * wanted / max(efficiency, 0.2)))
-        with target.runtime.bar("Importance sampling", goal) as bar:
-            while goal > len(points):
-                bar.total = goal
-                fresh = proposal.draw(goal - len(points), run.rng)
-                log_ratios = -proposal.log_density(fresh)
-                for block in blocks(len(fresh), 1024):
-                    log_ratios[block] += target.log_density(fresh[block])
-                    bar.update(block.stop - block.start)
-                points = np.concatenate([points, fresh])
-                log_weights = np.concatenate([log_weights, log_ratios])
-                goal = min(limit, _needed(log_weights, wanted))
+        first = min(limit, int(1.03 * wanted / max(efficiency, 0.25)))
+        points, log_weights = _weigh(target, proposal, first, run.rng)
+        for _ in range(PATCHES):
+            if not (isinstance(proposal, Mixture) and smoothed(log_weights)[1] > HEAVY_TAIL):
+                break
+            # The old points go, because weights are honest only under a proposal fixed beforehand.
+            proposal = proposal.patched(points, log_weights)
+            points, log_weights = _weigh(target, proposal, first, run.rng)
+        while (more := min(limit, _needed(log_weights, wanted)) - len(points)) > 0:
+            added = _weigh(target, proposal, more, run.rng)
+            points, log_weights = np.r_[points, added[0]], np.r_[log_weights, added[1]]
         if not np.isfinite(log_weights).any():
             raise InputError("Every proposal fell where the posterior is zero. Try 'nuts'.")
         return points, log_weights
+
+
+def _weigh(
+    target: Target, proposal: Proposal, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Fresh proposals, and their raw log weights."""
+    points = proposal.draw(count, rng)
+    log_weights = -proposal.log_density(points)
+    with target.runtime.bar("Importance sampling", count) as bar:
+        for block in blocks(count, 1024):
+            log_weights[block] += target.log_density(points[block])
+            bar.update(block.stop - block.start)
+    return points, log_weights
 
 
 def smoothed(log_weights: Array) -> tuple[Array, float]:
@@ -105,9 +117,7 @@ def smoothed(log_weights: Array) -> tuple[Array, float]:
 def _needed(log_weights: Array, wanted: int) -> int:
     """How many proposals these weights call for."""
     count, effective = len(log_weights), effective_size(log_weights)
-    if effective < wanted:
-        return int(1.05 * count * wanted / max(effective, 1))
-    return 2 * count if smoothed(log_weights)[1] > HEAVY_TAIL else count
+    return count if effective >= wanted else int(1.05 * count * wanted / max(effective, 1))
 
 
 def _resample(weights: Array, count: int, rng: np.random.Generator) -> Array:

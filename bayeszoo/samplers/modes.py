@@ -9,6 +9,7 @@ from scipy import optimize
 
 from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError
+from bayeszoo.graphs.simulation import improper
 from bayeszoo.samplers.target import Target
 
 MAX_ROUNDS = 30
@@ -142,7 +143,7 @@ def _dispersed(target: Target, mode: Mode, rng: np.random.Generator) -> Array:
     offsets = directions @ mode.root.T
     starts = [mode.point + offsets, mode.point - offsets]
     starts.append(target.start + rng.uniform(-2, 2, (4, target.size)))
-    if not (target.improper or target.problem.warps):
+    if not (improper(target.model) or target.problem.warps):
         with suppress(NotImplementedError):  # a custom prior may have no way to draw
             starts.append(target.prior_draws(8, rng))
     points = np.concatenate(starts)

@@ -105,6 +105,20 @@ class Mixture:
             halves += [Component(component.mean + s * step, component.root) for s in (-1, 1)]
         return Mixture(np.repeat(self.shares / 2, 2), tuple(halves))
 
+    def patched(self, points: Array, log_weights: Array) -> "Mixture":
+        """With one more component, stretched over the points that were proposed too rarely."""
+        size = points.shape[1]
+        heaviest = points[np.argsort(-log_weights)[: 20 + size]]
+        base = self.components[self._log_parts(heaviest).sum(axis=1).argmax()]
+        z = base.whiten(heaviest)
+        moments, axes = np.linalg.eigh(z.T @ z / len(z))
+        # Smaller eigenvalues than this arise by chance among so few points (Marchenko–Pastur).
+        stands_out = moments > min((1 + np.sqrt(size / len(z))) ** 2, 0.999 * moments[-1])
+        stretch = np.sqrt(np.where(stands_out, moments.clip(1) / 2 + 0.5, 1))
+        centre = axes @ (stands_out * (z.mean(axis=0) @ axes))
+        patch = Component(base.mean + base.root @ centre / 2, base.root @ axes * stretch)
+        return Mixture(np.r_[0.8 * self.shares, 0.2], (*self.components, patch))
+
     def _log_parts(self, points: Array) -> Array:
         parts = [component.log_density(points) for component in self.components]
         return np.log(self.shares)[:, None] + parts

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.initial_point import make_initial_point_expression
 from pytensor.graph.replace import graph_replace
 
@@ -22,15 +21,22 @@ BLOCK_ELEMENTS = 2**16
 BLOCK_ROWS = 2**11
 POINTS_PER_TASK = 128
 
+type Density = Literal["posterior", "no_jacobian", "likelihood"]
+
 
 class Target:
     """A posterior as a density over vectors, Jacobians and potentials included.
+
+    Args:
+        density: For point estimates, the posterior of the model's own variables (`no_jacobian`),
+            or the likelihood alone.
 
     Attributes:
         evaluations: How many points the density has been computed at so far.
     """
 
-    def __init__(self, problem: Problem, runtime: Runtime) -> None:
+    def __init__(self, problem: Problem, runtime: Runtime, density: Density = "posterior") -> None:
+        self._kind = density
         self.problem = problem
         self.model = problem.model
         self.runtime = runtime
@@ -75,12 +81,6 @@ class Target:
         parts = [self._constrain(*self.unflatten(points[b])) for b in blocks(len(points), 1024)]
         return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
-    @property
-    def improper(self) -> list[str]:
-        """The variables whose prior does not integrate to one."""
-        flat = FlatRV | HalfFlatRV
-        return [rv.name for rv in self.model.free_RVs if isinstance(rv.owner.op, flat)]
-
     def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
         """Draws from the prior, in the coordinates that apply when there are no warps."""
         return np.array([self.flatten(self._draw_prior(rng)) for _ in range(count)])
@@ -123,16 +123,18 @@ class Target:
     def _density(self) -> Graph:
         """Two outputs: the log prior with the potentials, and the log likelihood."""
         model, weights = self.model, self.problem.row_weights
-        others = [*model.free_RVs, *model.potentials]
+        jacobian = self._kind == "posterior"
+        others = [] if self._kind == "likelihood" else [*model.free_RVs, *model.potentials]
         with without_c_compiler():
-            terms = model.logp([*others, *model.observed_RVs], sum=False)
+            terms = model.logp([*others, *model.observed_RVs], jacobian=jacobian, sum=False)
         observed = terms[len(others) :]
         prior = _total(terms[: len(others)])
         likelihood = _total(observed if weights is None else [t @ weights for t in observed])
         for warp in self.problem.warps:
             substitution = {warp.variable: warp.value}
             prior, likelihood = graph_replace([prior, likelihood], substitution, strict=False)
-            prior += warp.log_jacobian
+            if jacobian:
+                prior += warp.log_jacobian
         graph = Graph.of(model.value_vars, [prior, likelihood])
         return graph.stabilised(checked=model.check_bounds)
 

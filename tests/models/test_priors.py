@@ -60,3 +60,37 @@ def test_flat_priors_on_redundant_columns_are_refused(table):
     model = bz.Linear("y ~ x + copy + t", coefficients=bz.Prior("Flat"))
     with pytest.raises(bz.InputError, match="'x', 'copy':"):
         bz.fit(model, table.assign(copy=2 * table["x"]), sampler="mh")
+
+
+def test_a_prior_for_an_unknown_term_lists_the_valid_ones(table):
+    model = bz.Linear("y ~ x + g", coefficients={"X": bz.Prior("Normal")})
+    with pytest.raises(bz.InputError, match=r"Did you mean 'x'.*'g\[T.b\]'"):
+        bz.fit(model, table)
+
+
+def test_priors_by_term_and_label_land_on_their_slopes(table):
+    priors = {
+        "g": bz.Prior("Normal", mu=7, sigma=1e-4),
+        "g[T.c]": bz.Prior("Uniform", lower=-3.001, upper=-3),
+        "t": bz.Prior("Laplace", mu=2, b=1e-5),
+    }
+    means = bz.fit(bz.Linear("y ~ t + g + x", coefficients=priors), table, seed=1).summary()["mean"]
+    assert means[["t", "g[T.b]", "g[T.c]"]].tolist() == pytest.approx([2, 7, -3], abs=2e-3)
+
+
+def test_softmax_takes_priors_by_term(table):
+    model = bz.Softmax("g ~ x + t", coefficients={"t": bz.Prior("Normal", mu=0.2, sigma=1e-4)})
+    means = bz.fit(model, table, seed=1).summary()["mean"]
+    assert means[["t | b", "t | c"]].tolist() == pytest.approx([0.2, 0.2], abs=1e-4)
+
+
+@pytest.mark.parametrize("sampler", ["exact", "importance"])
+def test_a_multivariate_normal_prior_with_known_sigma(table, sampler):
+    mean, cov = np.array([1.0, -1.0]), np.array([[0.01, 0.008], [0.008, 0.01]])
+    model = bz.Linear("y ~ 0 + x + t", coefficients=bz.Prior("MvNormal", mu=mean, cov=cov), sigma=2)
+    fit = bz.fit(model, table, sampler=sampler, seed=1)
+    x = table[["x", "t"]].to_numpy()
+    expected_cov = np.linalg.inv(np.linalg.inv(cov) + x.T @ x / 4)
+    expected = expected_cov @ (x.T @ table["y"] / 4 + np.linalg.solve(cov, mean))
+    assert (abs(fit.summary()["mean"] - expected) < 4 * fit.summary()["mcse"]).all()
+    np.testing.assert_allclose(fit.draws().cov(), expected_cov, rtol=0.15)

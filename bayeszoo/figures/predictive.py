@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.responses import Classes, Counts, Response
-from bayeszoo.reports.figures.canvas import BLUE, INK, from_arviz, plain
+from bayeszoo.figures.canvas import BLUE, INK, from_arviz, plain
 
 # A rootogram has a mark for every count, which stops being readable beyond this.
 MAX_ROOTOGRAM_COUNT = 60

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayeszoo.reports.figures.canvas import BLUE, GREY, INK, panels, plain
+from bayeszoo.figures.canvas import BLUE, GREY, INK, panels, plain
 from bayeszoo.text import interval
 
 

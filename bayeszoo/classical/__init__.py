@@ -1,0 +1,1 @@
+"""The classical counterparts of the zoo."""

@@ -1,0 +1,133 @@
+"""Ordinary least squares, with its tests and confidence intervals."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, stats
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.design import Design
+from bayeszoo.data.rows import Rows
+from bayeszoo.diagnostics.intervals import check_probability
+from bayeszoo.errors import InputError, listing
+from bayeszoo.inference.posterior import design_for
+from bayeszoo.inference.predicting import under_index
+from bayeszoo.models.linear import Linear
+
+
+class FTest(NamedTuple):
+    statistic: float
+    p_value: float
+    df_num: int
+    df_den: int
+
+
+class LeastSquares:
+    """The result of `ols`.
+
+    Attributes:
+        params: The coefficients by label.
+        std_errors: Their standard errors.
+        rss: The residual sum of squares.
+        rse: The residual standard error.
+        r2: The share of variation explained; about zero, if there is no intercept.
+        adj_r2: That share, adjusted for the number of predictors.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        rows, intercept = design.training, design.formula.intercept
+        self._df = len(rows) - len(design.labels) - intercept
+        if self._df < 1:
+            raise InputError(f"Least squares needs more than {len(rows) - self._df} rows here.")
+        if redundant := design.redundant(np.arange(len(design.labels)), centred=intercept):
+            raise InputError(f"{listing(redundant)} is constant or a combination of other columns.")
+        matrix, y = self._centred(rows), rows.response - rows.offset
+        q, r = np.linalg.qr(matrix)
+        self._weights = linalg.solve_triangular(r, q.T @ y)
+        self._root = linalg.solve_triangular(r, np.eye(len(r)))
+        self.rss = float(np.square(y - matrix @ self._weights).sum())
+        self.rse = float(np.sqrt(self.rss / self._df))
+        if not (total := np.square(y - intercept * y.mean()).sum()):
+            raise InputError(f"The response {design.response.label!r} does not vary.")
+        self.r2 = float(1 - self.rss / total)
+        self.adj_r2 = 1 - (1 - self.r2) * (len(rows) - intercept) / self._df
+
+        uncentre = np.eye(len(r))
+        uncentre[0, intercept:] -= intercept * design.means
+        labels = pd.Index(["Intercept"] * intercept + list(design.labels), name="label")
+        self.params = pd.Series(uncentre @ self._weights, labels, name="estimate")
+        errors = self.rse * np.linalg.norm(uncentre @ self._root, axis=1)
+        self.std_errors = pd.Series(errors, labels, name="std_error")
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each coefficient with its t test and 95% confidence interval."""
+        t, margin = self.params / self.std_errors, self._critical(0.95) * self.std_errors
+        return pd.concat([self.params, self.std_errors], axis=1).assign(
+            t=t,
+            p_value=2 * stats.t.sf(abs(t), self._df),
+            lower=self.params - margin,
+            upper=self.params + margin,
+        )
+
+    def cp(self, full: "LeastSquares") -> float:
+        """Mallows' Cp, (RSS + 2 p σ̂²) / n, with σ̂ from the `full` model of the same rows."""
+        rows = self._design.training
+        if not isinstance(full, LeastSquares) or not np.array_equal(
+            rows.response, full._design.training.response
+        ):
+            raise InputError("cp needs another bz.ols result, for the same response and rows.")
+        return (self.rss + 2 * len(self._design.labels) * full.rse**2) / len(rows)
+
+    def f_test(self, terms: str | Sequence[str] | None = None) -> FTest:
+        """Test that the slopes of these terms or labels are all zero; by default, every slope."""
+        names = (
+            self._design.labels if terms is None else [terms] if isinstance(terms, str) else terms
+        )
+        columns = sorted({column for name in names for column in self._design.columns_of(name)})
+        if not columns:
+            raise InputError("The F test needs at least one slope.")
+        positions = np.array(columns) + self._design.formula.intercept
+        root = np.linalg.qr(self._root[positions].T, mode="r")
+        whitened = linalg.solve_triangular(root, self._weights[positions], trans="T")
+        statistic = float(whitened @ whitened / len(columns) / self.rse**2)
+        return FTest(
+            statistic, float(stats.f.sf(statistic, len(columns), self._df)), len(columns), self._df
+        )
+
+    def predict(self, rows: pd.DataFrame, prob: float = 0.95) -> pd.DataFrame:
+        """`lower` and `upper` cover the mean response; `pred_lower` and `pred_upper` a new one."""
+        check_probability(prob)
+        encoded, complete = self._design.read(rows)
+        matrix = self._centred(encoded)
+        estimate = matrix @ self._weights + encoded.offset
+        leverage = np.square(matrix @ self._root).sum(axis=1)
+        mean, new = self._critical(prob) * self.rse * np.sqrt([leverage, 1 + leverage])
+        table = pd.DataFrame(
+            {"estimate": estimate, "lower": estimate - mean, "upper": estimate + mean}
+        )
+        table = table.assign(pred_lower=estimate - new, pred_upper=estimate + new)
+        return under_index(table, complete, rows).rename_axis(columns=self._design.response.label)
+
+    def __repr__(self) -> str:
+        fit = f"RSE {self.rse:.5g} on {self._df} degrees of freedom"
+        lines = [self.table.to_string(), f"{fit}; R² {self.r2:.4f}, adjusted {self.adj_r2:.4f}"]
+        return "\n".join([*lines, *(finding.message for finding in self._design.findings)])
+
+    def _centred(self, rows: Rows) -> Array:
+        if not self._design.formula.intercept:
+            return rows.predictors
+        return np.c_[np.ones(len(rows)), rows.predictors - self._design.means]
+
+    def _critical(self, prob: float) -> float:
+        return stats.t.ppf((1 + prob) / 2, self._df)
+
+
+def ols(
+    formula: str, data: pd.DataFrame, *, baseline: Mapping[str, Any] | None = None
+) -> LeastSquares:
+    """Fit a formula by ordinary least squares."""
+    return LeastSquares(design_for(Linear(formula, baseline=baseline), data))

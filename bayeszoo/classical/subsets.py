@@ -1,0 +1,81 @@
+"""Best subset selection for least squares."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.arrays import Array
+from bayeszoo.classical.least_squares import LeastSquares
+from bayeszoo.data.design import Design
+from bayeszoo.errors import InputError, require_choice
+from bayeszoo.inference.posterior import design_for
+from bayeszoo.models.linear import Linear
+
+MAX_TERMS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Subsets:
+    """The result of `best_subset`.
+
+    Attributes:
+        table: A row for each subset, by its formula, the best first.
+    """
+
+    table: pd.DataFrame
+
+    @property
+    def best(self) -> str:
+        """The formula of the best subset."""
+        return self.table.index[0]
+
+    def __repr__(self) -> str:
+        return self.table.head(10).to_string()
+
+
+def best_subset(formula: str, data: pd.DataFrame, *, criterion: str = "cp") -> Subsets:
+    """Rank every subset of a formula's terms, all on the rows that are complete for the whole.
+
+    A factor enters with all its levels, and an interaction only with the terms that it contains.
+
+    Args:
+        criterion: `"cp"` for Mallows' Cp, or `"adj_r2"` for adjusted R².
+    """
+    require_choice("criterion", criterion, ("cp", "adj_r2"))
+    design = design_for(Linear(formula), data)
+    if len(design.formula.terms) > MAX_TERMS or not design.formula.intercept:
+        raise InputError(
+            f"best_subset needs an intercept and at most {MAX_TERMS} terms. For more, use Lasso."
+        )
+    full, rows = LeastSquares(design), design.training
+    centred = np.c_[rows.predictors, rows.response - rows.offset]
+    centred -= centred.mean(axis=0)
+    # The triangular factor has the same sums of squares as the table, in far fewer rows.
+    factor = np.linalg.qr(centred, mode="r")
+    table = pd.DataFrame.from_dict(
+        {name: (len(columns), _rss(factor, columns)) for name, columns in _subsets(design)},
+        orient="index",
+        columns=["predictors", "rss"],
+    ).rename_axis("formula")
+    count = len(rows)
+    table["r2"] = 1 - table["rss"] / _rss(factor, [])
+    table["adj_r2"] = 1 - (1 - table["r2"]) * (count - 1) / (count - table["predictors"] - 1)
+    table["cp"] = (table["rss"] + 2 * table["predictors"] * full.rse**2) / count
+    return Subsets(table.sort_values(criterion, ascending=criterion != "adj_r2", kind="stable"))
+
+
+def _subsets(design: Design) -> Iterator[tuple[str, list[int]]]:
+    terms = design.formula.terms
+    contained = [{j for j, other in enumerate(terms) if set(other) < set(term)} for term in terms]
+    for size in range(len(terms) + 1):
+        for chosen in combinations(range(len(terms)), size):
+            if all(contained[i] <= set(chosen) for i in chosen):
+                columns = [column for i in chosen for column in design.layout.term_columns[i]]
+                yield design.formula.spelt_with([terms[i] for i in chosen]), columns
+
+
+def _rss(factor: Array, columns: list[int]) -> float:
+    return float(np.linalg.qr(factor[:, [*columns, -1]], mode="r")[-1, -1] ** 2)

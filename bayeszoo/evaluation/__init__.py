@@ -1,0 +1,1 @@
+"""Work on top of fits: decisions, comparisons, and anything that refits."""

@@ -1,0 +1,32 @@
+"""Running a PyMC model forwards."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pymc as pm
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
+
+from bayeszoo.arrays import Array
+from bayeszoo.errors import InputError, listing
+from bayeszoo.graphs.graph import Tensor, random_function, without_c_compiler
+
+
+def improper(model: pm.Model) -> list[str]:
+    """The variables whose prior does not integrate to one."""
+    return [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, FlatRV | HalfFlatRV)]
+
+
+def require_proper(model: pm.Model, purpose: str) -> None:
+    if names := improper(model):
+        raise InputError(f"{purpose} needs proper priors, but that of {listing(names)} is flat.")
+
+
+def forward_draws(
+    model: pm.Model, variables: Sequence[Tensor], count: int, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Joint draws of the variables from the prior, stacked on the first axis."""
+    require_proper(model, "Drawing from the prior")
+    with without_c_compiler():
+        draw = random_function([], variables)
+    columns = zip(*(draw(rng) for _ in range(count)), strict=True)
+    return {v.name: np.array(column) for v, column in zip(variables, columns, strict=True)}

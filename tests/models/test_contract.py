@@ -1,0 +1,125 @@
+"""What every model must do."""
+
+import pickle
+from dataclasses import FrozenInstanceError, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayeszoo as bz
+from bayeszoo.cli import main
+from bayeszoo.fitting import posterior_of
+from bayeszoo.graphs.graph import Graph
+from bayeszoo.models.base import families
+from tests.helpers import assert_same_posterior
+from tests.zoo import MODELS, REGRESSIONS, zoo_table
+
+TABLE = zoo_table()
+every_model = pytest.mark.parametrize("name", MODELS)
+every_regression = pytest.mark.parametrize("name", REGRESSIONS)
+
+
+@cache
+def fitted(name):
+    return bz.fit(MODELS[name], TABLE, seed=1)
+
+
+def test_the_suite_covers_the_zoo():
+    ours = {name for name, cls in families().items() if cls.__module__.startswith("bayeszoo.")}
+    assert {model.family() for model in MODELS.values()} == ours
+
+
+@every_model
+def test_settings_are_frozen_values(name):
+    model = MODELS[name]
+    assert pickle.loads(pickle.dumps(model)) == model == replace(model)
+    assert hash(model) == hash(replace(model))
+    with pytest.raises(FrozenInstanceError):
+        model.formula = "y ~ 1"
+
+
+@every_regression
+def test_the_graphs_density_equals_scipys(name):
+    fit = fitted(name)
+    posterior, graph = posterior_of(fit), fit.pymc_model
+    expected = REGRESSIONS[name].log_likelihood(fit.draws().iloc[0], TABLE)
+    values = [
+        draw if (t := graph.rvs_to_transforms[rv]) is None else t.forward(draw, *rv.owner.inputs)
+        for rv in graph.free_RVs
+        for draw in [posterior.stacked[rv.name][0]]
+    ]
+    values = [
+        v if isinstance(v, np.ndarray | float) else v.eval(mode="FAST_COMPILE") for v in values
+    ]
+    density = Graph.of(graph.value_vars, graph.logp(graph.observed_RVs, sum=False)).function()
+    np.testing.assert_allclose(density(*map(np.asarray, values))[0], expected, rtol=1e-8)
+    pointwise = posterior.predictor.log_likelihood(posterior.design.training)[0]
+    np.testing.assert_allclose(pointwise, expected, rtol=1e-8)
+
+
+@every_model
+@pytest.mark.parametrize(
+    "sampler", ["mh", "importance", pytest.param("nuts", marks=pytest.mark.slow)]
+)
+def test_every_sampler_finds_the_same_posterior(name, sampler):
+    fit = bz.fit(MODELS[name], TABLE, sampler=sampler, seed=2)
+    assert fit.verdict.ok
+    assert_same_posterior(fit.summary(kind="eti"), fitted(name).summary(kind="eti"))
+
+
+@every_model
+def test_a_seed_reproduces(name):
+    again = bz.fit(MODELS[name], TABLE, seed=1, cores=1)
+    pd.testing.assert_frame_equal(again.draws(), fitted(name).draws(), check_exact=True)
+
+
+@every_model
+def test_a_row_predicts_the_same_alone_or_in_company(name):
+    together = fitted(name).predict(TABLE.head(9))
+    pd.testing.assert_frame_equal(fitted(name).predict(TABLE[4:5]), together[4:5], rtol=1e-9)
+    assert fitted(name).predictive_draws(TABLE.head(9)).shape == (4000, 9)
+
+
+@every_regression
+@pytest.mark.parametrize("factor", [1e6, 1e-6])
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_changing_units_only_rescales_the_answer(name, column, factor):
+    expected = fitted(name).summary()
+    labels = expected.index.str.replace(r" \| .*", "", regex=True)
+    if column == "x":
+        units = np.where(labels == "x", 1 / factor, 1)
+    else:
+        units = np.where(MODELS[name].formula.startswith("y ") & (labels != "nu"), factor, 1)
+    fit = bz.fit(MODELS[name], TABLE.assign(**{column: TABLE[column] * factor}), seed=2)
+    assert fit.verdict.ok
+    assert_same_posterior(fit.summary().div(units, axis="index"), expected)
+
+
+@every_regression
+@pytest.mark.parametrize("terms", ["1", "0 + g"])
+def test_a_formula_may_lack_slopes_or_an_intercept(name, terms):
+    model = replace(MODELS[name], formula=MODELS[name].formula.replace("x + g", terms))
+    if (name in ("ridge", "lasso") and terms == "1") or (
+        name.startswith("ordinal") and terms != "1"
+    ):
+        with pytest.raises(bz.InputError, match=r"no slope|cutpoints"):
+            bz.fit(model, TABLE)
+    else:
+        fit = bz.fit(model, TABLE, seed=1)
+        assert fit.verdict.ok
+        assert fit.predict(TABLE.head(3)).notna().all(axis=None)
+        assert fit.predictive_draws(TABLE.head(3)).shape == (4000, 3)
+
+
+@every_model
+def test_the_command_line_gives_the_same_fit(name, tmp_path, capsys):
+    model = MODELS[name]
+    TABLE.to_csv(tmp_path / "table.csv", index=False)
+    settings = [f"--set={key}={value!r}" for key, value in model.settings.items()]
+    settings += ["--set=order=low,mid,top"] * name.startswith("ordinal")
+    arguments = ["fit", str(tmp_path / "table.csv"), model.formula, "--model", model.family()]
+    assert main([*arguments, *settings, "--seed=1", "--format=csv"]) == 0
+    (tmp_path / "out.csv").write_text(capsys.readouterr().out)
+    assert_same_posterior(pd.read_csv(tmp_path / "out.csv", index_col=0), fitted(name).summary())

@@ -1,0 +1,52 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+import pytest
+
+import bayeszoo as bz
+from bayeszoo.graphs.problem import Problem
+from tests.zoo import REGRESSIONS, zoo_table
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REGRESSIONS)
+def test_every_family_is_calibrated(name):
+    result = bz.calibrate(REGRESSIONS[name].model, zoo_table(60), simulations=200, seed=1)
+    print(f"{name}: least p {result.table['p_value'].min():.3f}, {result.flagged} flagged")
+    assert result.ok
+    assert result.flagged <= 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mistaken(bz.Logistic):
+    """Simulates with the logit link, but fits with the probit."""
+
+    def problem(self, design, rows):
+        return Problem(bz.Probit(self.formula).build(design, rows))
+
+
+def test_a_wrong_likelihood_fails():
+    result = bz.calibrate(Mistaken("event ~ x"), zoo_table(200), simulations=60, seed=1)
+    assert not result.ok
+    assert "NOT calibrated" in repr(result)
+
+
+def test_a_right_one_passes_and_plots_its_ranks():
+    result = bz.calibrate(bz.Linear("y ~ x"), zoo_table(20), simulations=60, seed=1)
+    assert result.ok
+    assert result.ranks.shape == (60, 4)
+    assert {axis.get_title() for axis in result.plot().axes} == set(result.ranks)
+
+
+def test_a_pymc_model_can_be_calibrated():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 3, 1), observed=np.zeros(5, int))
+    result = bz.calibrate(model, simulations=40, seed=1)
+    assert result.ok
+    assert result.ranks["rate"].std() > 0.2
+
+
+def test_a_flat_prior_cannot_be_simulated_from():
+    with pytest.raises(bz.InputError, match="proper priors"):
+        bz.calibrate(bz.Linear("y ~ x", intercept=bz.Prior("Flat")), zoo_table())
