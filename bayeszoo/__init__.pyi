@@ -7,10 +7,15 @@ from .errors import InputError as InputError
 from .errors import VerdictWarning as VerdictWarning
 from .evaluation.calibration import calibrate as calibrate
 from .evaluation.decisions import decide as decide
+from .evaluation.evidence import bayes_factor as bayes_factor
+from .evaluation.evidence import log_evidence as log_evidence
+from .evaluation.expectation import expectation as expectation
+from .evaluation.sampler_comparison import compare_samplers as compare_samplers
 from .fitting import Fit as Fit
 from .fitting import fit as fit
 from .gaussian import Gaussian as Gaussian
 from .inference.estimates import mle as mle
+from .inference.sampling import sample as sample
 from .models.linear import Linear as Linear
 from .models.linear_gaussian import linear_gaussian as linear_gaussian
 from .models.logistic import Logistic as Logistic
@@ -29,3 +34,5 @@ from .samplers.exact import Exact as Exact
 from .samplers.importance import ImportanceSampling as ImportanceSampling
 from .samplers.metropolis import MetropolisHastings as MetropolisHastings
 from .samplers.nuts import NUTS as NUTS
+from .samplers.steps import ImportanceStep as ImportanceStep
+from .samplers.steps import MetropolisHastingsStep as MetropolisHastingsStep

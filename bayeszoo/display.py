@@ -1,11 +1,11 @@
 """Tables as text and as HTML, with digits that follow each interval's width."""
 
+from collections.abc import Sequence
 from html import escape
 
 import numpy as np
 import pandas as pd
 
-from bayeszoo.findings import Verdict
 from bayeszoo.text import rounded
 
 _ESTIMATES = ("mean", "sd", "lower", "upper", "estimate", "pred_lower", "pred_upper")
@@ -27,17 +27,12 @@ def as_text(table: pd.DataFrame) -> str:
     return readable(table).rename_axis(index=None).to_string()
 
 
-def fit_html(heading: list[str], table: pd.DataFrame, verdict: Verdict) -> str:
-    headline, *findings = repr(verdict).split("\n- ")
-    colour = "#1a7f37" if verdict.ok else "#cf222e"
-    return (
-        # These classes keep Jupyter from typesetting a name that has dollar signs.
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>{escape(heading[0])}</b><br>{'<br>'.join(map(escape, heading[1:]))}</p>"
-        f"{readable(table).rename_axis(index=None).to_html(escape=True, border=0)}"
-        f'<p style="color: {colour}"><b>{headline}</b></p>'
-        f"<ul>{''.join(f'<li>{escape(finding)}</li>' for finding in findings)}</ul></div>"
-    )
+def table_html(table: pd.DataFrame, notes: Sequence[str], heading: Sequence[str] = ()) -> str:
+    """For a notebook: lines of text above and below a table."""
+    above, below = ("".join(f"<p>{escape(line)}</p>" for line in part) for part in (heading, notes))
+    cells = readable(table).rename_axis(index=None).to_html(escape=True, border=0)
+    # These classes keep Jupyter from typesetting a name that has dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{above}{cells}{below}</div>'
 
 
 def _cell(column: str, value: object, width: float) -> str:
@@ -49,6 +44,8 @@ def _cell(column: str, value: object, width: float) -> str:
         return rounded(value, width)
     if column == "mcse":
         return f"{value:.2g}"
-    if "ess" in column.split("_"):
+    if {"ess", "evaluations", "divergences"} & set(column.split("_")):
         return f"{value:,.0f}"
+    if column.endswith(("seconds", "_error", "acceptance", "pareto_k", "weight")):
+        return f"{value:.2f}"
     return f"{value:.3f}" if column.endswith("r_hat") else f"{value:.4g}"

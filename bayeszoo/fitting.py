@@ -142,7 +142,7 @@ class Fit:
 
     def _repr_html_(self) -> str:
         summary = self.summary()
-        return display.fit_html(heading(self, summary), summary, self.verdict)
+        return display.table_html(summary, repr(self.verdict).split("\n"), heading(self, summary))
 
     def _annotated(self, table: pd.DataFrame, **facts: object) -> pd.DataFrame:
         response = self._posterior.design.response

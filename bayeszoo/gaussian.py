@@ -48,7 +48,7 @@ class Gaussian:
         root = _cholesky("The covariance of the given coordinates", self.cov[np.ix_(known, known)])
         gain = linalg.solve_triangular(root, self.cov[np.ix_(known, others)], lower=True)
         surprise = linalg.solve_triangular(root, given - self.mean[known], lower=True)
-        left = _root(self.cov[np.ix_(others, others)] - gain.T @ gain)
+        left = covariance_root(self.cov[np.ix_(others, others)] - gain.T @ gain)
         return Gaussian(self.mean[others] + surprise @ gain, left @ left.T)
 
     def observe(
@@ -61,7 +61,7 @@ class Gaussian:
         """
         matrix, observed, noise, offset = checked_system(self, matrix, observed, noise, offset)
         # With x = mean + root @ z the prior on z is standard, even if x's covariance is singular.
-        root, size = _root(self.cov), len(self.mean)
+        root, size = covariance_root(self.cov), len(self.mean)
         system = np.c_[matrix @ root, observed - offset - matrix @ self.mean]
         white = linalg.solve_triangular(_cholesky("noise", noise), system, lower=True)
         update = LinearUpdate(white[:, :-1], white[:, -1], np.eye(size), np.zeros(size))
@@ -115,7 +115,7 @@ def _units(covariance: Array) -> Array:
     return np.where(deviations, deviations, 1)
 
 
-def _root(covariance: Array) -> Array:
+def covariance_root(covariance: Array) -> Array:
     """A matrix A with AAᵀ = covariance, accurate even when the coordinates' scales differ."""
     units = _units(covariance)
     variances, axes = np.linalg.eigh(covariance / np.outer(units, units))

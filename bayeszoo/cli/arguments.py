@@ -50,6 +50,17 @@ def parser() -> argparse.ArgumentParser:
     _add_report(fit)
     _add_format(fit)
 
+    samplers = command("compare-samplers", "run several samplers on one model")
+    _add_model(samplers)
+    samplers.add_argument(
+        "--samplers",
+        type=lambda text: text.split(","),
+        metavar="A,B",
+        help="any of auto, exact, importance, mh, nuts, pymc-metropolis and pymc-smc",
+    )
+    _add_sampling(samplers)
+    _add_format(samplers)
+
     _add_format(command("models", "list the models and their settings"))
     return root
 

@@ -11,6 +11,7 @@ from bayeszoo.cli.output import note, print_result, print_table
 from bayeszoo.cli.settings import parse_settings
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError, require_choice
+from bayeszoo.evaluation import sampler_comparison
 from bayeszoo.fitting import heading
 from bayeszoo.models.base import Model, families
 
@@ -30,6 +31,19 @@ def fit(data: str, formula: str, report: str | None = None, **options: Any) -> b
     if report is not None:
         note(f"Wrote {bz.report(result, report, **level)}")
     return result.verdict.ok
+
+
+def compare_samplers(data: str, formula: str, **options: Any) -> bool:
+    model = _model(formula, **_only(options, "model", "settings"))
+    result = bz.compare_samplers(
+        model, _table(data, options), **_only(options, "samplers", *SAMPLING)
+    )
+    plain = options.get("format", "table") == "table"
+    print_table(
+        sampler_comparison.brief(result) if plain else result.table, **_only(options, "format")
+    )
+    note(*sampler_comparison.notes(result))
+    return result.reference is not None
 
 
 def models(**options: Any) -> bool:

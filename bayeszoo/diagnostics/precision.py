@@ -8,6 +8,7 @@ from arviz_stats.base import array_stats
 from bayeszoo.arrays import Array
 
 TAILS = (0.05, 0.95)
+ENDS = (0.025, 0.975)
 COLUMNS = ["mcse", "ess_bulk", "ess_tail", "r_hat"]
 
 
@@ -22,6 +23,12 @@ def scalars(group: xr.Dataset | xr.DataTree) -> dict[str, Array]:
             where = ", ".join(str(c[i]) for c, i in zip(coords, position, strict=True))
             flat[f"{name}[{where}]" if position else str(name)] = values[:, :, *position]
     return flat
+
+
+def stacked(trace: xr.DataTree) -> dict[str, Array]:
+    """Each variable's posterior draws, with all chains on one first axis."""
+    variables = trace["posterior"].data_vars.items()
+    return {name: v.values.reshape(-1, *v.shape[2:]) for name, v in variables}
 
 
 def resampled_from(trace: xr.DataTree) -> Array | None:
@@ -46,6 +53,25 @@ def precision(draws: dict[str, Array], trace: xr.DataTree) -> pd.DataFrame:
         table[usable] = np.transpose(measures)
         table[:, 0] *= spread
     return pd.DataFrame(table, index=list(draws), columns=COLUMNS)
+
+
+def disagreement(
+    draws: dict[str, Array], trace: xr.DataTree, other: dict[str, Array], other_trace: xr.DataTree
+) -> tuple[float, float]:
+    """The largest differences in means and in 95% intervals' ends, in Monte Carlo errors."""
+    other = {name: other[name] for name in draws}
+    ours, theirs = (np.array([v.ravel() for v in d.values()], float) for d in (draws, other))
+    our_errors, their_errors = precision(draws, trace), precision(other, other_trace)
+    # A quantity that is constant but for rounding has no error to be measured in.
+    floor = 1e-12 * np.abs(theirs.mean(axis=1)) + 1e-300
+    error = np.hypot(our_errors["mcse"].fillna(0), their_errors["mcse"].fillna(0)) + floor
+    means = np.abs(ours.mean(axis=1) - theirs.mean(axis=1)) / error
+    # Ends are compared by the share of draws beyond them, whose error is known far better.
+    ends = np.quantile(theirs, ENDS, axis=1, keepdims=True)
+    shares = np.arcsin(np.sqrt([(values <= ends).mean(axis=2) for values in (ours, theirs)]))
+    share_error = np.sqrt(1 / our_errors["ess_tail"] + 1 / their_errors["ess_tail"]) / 2
+    gaps = np.abs(shares[0] - shares[1]).max(axis=0) / share_error.fillna(1)
+    return float(means.max()), float(gaps.max())
 
 
 @np.errstate(all="ignore")

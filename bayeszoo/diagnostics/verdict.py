@@ -77,9 +77,16 @@ def _weights(idata: xr.DataTree) -> Iterator[Finding]:
 
 
 def _modes(idata: xr.DataTree) -> Iterator[Finding]:
-    if (modes := idata.attrs.get("modes", 1)) == 1:
+    # A step inside pm.sample has only its statistics to say this with.
+    stats = idata["sample_stats"].data_vars if "sample_stats" in idata else {}
+    modes = int(np.max(idata.attrs.get("modes", stats.get("modes", 1))))
+    covered = bool(np.min(idata.attrs.get("crosses_modes", stats.get("crosses_modes", 1))))
+    if modes == 1 and (covered or "pareto_k" not in idata.attrs):
         return
-    covered = bool(idata.attrs.get("crosses_modes", True))
+    if "pareto_k" in idata.attrs and not covered:
+        message = "The proposal misses a mode of the posterior. Widen it, or use the adapted one."
+        yield Finding("missed_mode", message, fatal=True)
+        return
     advice = (
         "The draws cover them all, but a mean or an interval may describe none of them well."
         if covered

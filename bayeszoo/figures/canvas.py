@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -49,6 +49,26 @@ def tidy(figure: Figure) -> None:
         axis.spines[["top", "right"]].set_visible(False)
         axis.tick_params(labelsize=9)
         axis.title.set_fontsize(10)
+
+
+def legend(figure: Figure, handles: Mapping[str, Any]) -> None:
+    """A legend above all the panels."""
+    # Matplotlib drops a label that starts with an underscore.
+    labels = [" " + plain(label, 24) for label in handles]
+    figure.legend(
+        list(handles.values()),
+        labels,
+        loc="outside upper center",
+        ncols=min(len(labels), 4) or 1,
+        frameon=False,
+        fontsize=9,
+    )
+
+
+def spread_over[T](items: Sequence[T], limit: int) -> list[T]:
+    """At most `limit` of the items, evenly spaced from the first to the last."""
+    count = min(limit, len(items))
+    return [items[round(i * (len(items) - 1) / max(count - 1, 1))] for i in range(count)]
 
 
 def plain(text: object, limit: int = 40, wrap: int | None = None) -> str:

@@ -94,9 +94,9 @@ def random_function(
     return draw
 
 
-def without_c_compiler() -> AbstractContextManager[Any]:
-    """Keep PyTensor from compiling C just to fold a constant."""
-    return pytensor.config.change_flags(cxx="")
+def lean_pytensor() -> AbstractContextManager[Any]:
+    """Keep PyTensor from compiling C to fold a constant, or noting where each variable was made."""
+    return pytensor.config.change_flags(cxx="", traceback__limit=0)
 
 
 def _frozen(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FrozenFunctionGraph:
@@ -126,7 +126,7 @@ def _stabilised(structure: FrozenFunctionGraph, checked: bool) -> FrozenFunction
     inputs, outputs = _thawed(structure)
     # Left as assertions, one bad point would fail a whole batch.
     checks = local_check_parameter_to_ninf_switch if checked else local_remove_check_parameter
-    with without_c_compiler():
+    with lean_pytensor():
         outputs = rewrite_graph(outputs, include=(), custom_rewrite=in2out(checks))
         return _frozen(inputs, rewrite_pregrad(outputs))
 
@@ -135,7 +135,7 @@ def _stabilised(structure: FrozenFunctionGraph, checked: bool) -> FrozenFunction
 def _with_gradient(structure: FrozenFunctionGraph, arguments: int) -> FrozenFunctionGraph:
     inputs, outputs = _thawed(structure)
     total = pt.add(*outputs) if len(outputs) > 1 else outputs[0]
-    with without_c_compiler():
+    with lean_pytensor():
         gradients = pt.grad(total, inputs[:arguments], disconnected_inputs="ignore")
     return _frozen(inputs, [total, *gradients])
 
@@ -144,7 +144,7 @@ def _with_gradient(structure: FrozenFunctionGraph, arguments: int) -> FrozenFunc
 def _batched(structure: FrozenFunctionGraph, count: int) -> FrozenFunctionGraph:
     inputs, outputs = _thawed(structure)
     stacked = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs[:count]}
-    with without_c_compiler():
+    with lean_pytensor():
         results = vectorize_graph(_inlined(inputs, outputs), stacked)
     length = stacked[inputs[0]].shape[0]
     results = [

@@ -3,6 +3,7 @@
 Any operation without an entry here runs through its own `perform`, so every graph works.
 """
 
+import operator
 from collections.abc import Callable
 from functools import partial, reduce, singledispatch
 from operator import itemgetter
@@ -66,6 +67,18 @@ def _fill(like: Array, value: Array) -> Array:
 
 # NumPy's exp is vectorised, so these beat the scalar loops in SciPy.
 _ELEMENTWISE: dict[type, Kernel] = {
+    # Operators, unlike ufuncs, are quick on single numbers too.
+    scalar.Add: operator.add,
+    scalar.Sub: operator.sub,
+    scalar.Mul: operator.mul,
+    scalar.TrueDiv: operator.truediv,
+    scalar.Neg: operator.neg,
+    scalar.Pow: operator.pow,
+    scalar.LT: operator.lt,
+    scalar.LE: operator.le,
+    scalar.GT: operator.gt,
+    scalar.GE: operator.ge,
+    scalar.EQ: operator.eq,
     scalar.Softplus: _softplus,
     scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     scalar.Log1mexp: lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
@@ -87,8 +100,8 @@ def _elementwise(op: Elemwise, node: Apply) -> Kernel:
         if (spec := op.nfunc_spec or getattr(op.scalar_op, "nfunc_spec", None)) is None:
             return _perform(op, node)
         function = import_func_from_string(spec[0])
-        if len(node.inputs) > spec[1]:
-            function = partial(_fold, function)
+    if len(node.inputs) > 2 and getattr(op.scalar_op, "associative", False):
+        function = partial(_fold, function)
     dtypes = [variable.dtype for variable in node.inputs]
     if dtype == "bool" or (dtype == "float64" and dtype in dtypes) or set(dtypes) == {dtype}:
         return function

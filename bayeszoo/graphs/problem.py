@@ -19,8 +19,8 @@ class ClosedForm(Protocol):
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """Independent draws of the model's parameters by name, stacked on the first axis."""
 
-    def log_evidence(self) -> float:
-        """The log marginal likelihood."""
+    def log_evidence(self) -> tuple[float, float]:
+        """The log marginal likelihood, and a bound on its numerical error."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Problem:
 
     Attributes:
         model: The graph, which alone defines the posterior together with `row_weights`.
-        row_weights: How often each observation counts. Giving it also promises that the observed
-            variables are independent along the `ROW` dimension, so rows can be taken in blocks.
+        row_weights: How often each observation counts. Giving it also promises that the
+            likelihood is a sum along the `ROW` dimension, so rows can be taken in blocks.
         warps: Applied in order, each to the graph that the one before it left.
         closed_form: Builds the exact posterior, where there is one.
         unimodal: Whether the search for further modes can be skipped.

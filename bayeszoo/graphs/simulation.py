@@ -5,15 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 import pymc as pm
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.distributions.transforms import _default_transform
 
 from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError, listing
-from bayeszoo.graphs.graph import Tensor, random_function, without_c_compiler
+from bayeszoo.graphs.graph import Tensor, lean_pytensor, random_function
 
 
 def improper(model: pm.Model) -> list[str]:
     """The variables whose prior does not integrate to one."""
     return [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, FlatRV | HalfFlatRV)]
+
+
+def altered_priors(model: pm.Model) -> list[str]:
+    """The variables whose transform, such as `ordered`, cuts their prior without rescaling it."""
+    return [
+        rv.name
+        for rv in model.free_RVs
+        if (transform := model.rvs_to_transforms[rv]) is not None
+        and transform.name != getattr(_default_transform(rv.owner.op, rv), "name", None)
+    ]
 
 
 def require_proper(model: pm.Model, purpose: str) -> None:
@@ -26,7 +37,7 @@ def forward_draws(
 ) -> dict[str, Array]:
     """Joint draws of the variables from the prior, stacked on the first axis."""
     require_proper(model, "Drawing from the prior")
-    with without_c_compiler():
+    with lean_pytensor():
         draw = random_function([], variables)
     columns = zip(*(draw(rng) for _ in range(count)), strict=True)
     return {v.name: np.array(column) for v, column in zip(variables, columns, strict=True)}

@@ -8,7 +8,7 @@ import pandas as pd
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.errors import InputError, listing
-from bayeszoo.graphs.graph import without_c_compiler
+from bayeszoo.graphs.graph import lean_pytensor
 from bayeszoo.inference.posterior import Posterior, design_for
 from bayeszoo.models.base import Model
 from bayeszoo.models.linear import Linear
@@ -35,7 +35,7 @@ class MaximumLikelihood:
 
 def posterior_mode(posterior: Posterior) -> pd.Series:
     model, design = posterior.model, posterior.design
-    with serial_blas(), without_c_compiler():
+    with serial_blas(), lean_pytensor():
         problem = model.problem(design, design.training)
         modes = find_modes(Target(problem, posterior.options.runtime))
         target = Target(problem, posterior.options.runtime, density="no_jacobian")
@@ -63,7 +63,7 @@ def mle(model: Model, data: pd.DataFrame) -> MaximumLikelihood:
     model = model.without_priors()
     design = design_for(model, data)
     _require_maximum(design)
-    with serial_blas(), without_c_compiler():
+    with serial_blas(), lean_pytensor():
         problem = model.problem(design, design.training)
         modes = find_modes(Target(problem, Runtime()))
         target = Target(problem, Runtime(), density="likelihood")

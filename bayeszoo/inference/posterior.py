@@ -13,10 +13,10 @@ from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import jackknife_covariance, with_covariance
-from bayeszoo.diagnostics.precision import precision
+from bayeszoo.diagnostics.precision import precision, stacked
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
-from bayeszoo.graphs.graph import without_c_compiler
+from bayeszoo.graphs.graph import lean_pytensor
 from bayeszoo.graphs.problem import ROW
 from bayeszoo.inference.sampling import Options, chosen_seed, solve
 from bayeszoo.models.base import Model, Predictor
@@ -43,7 +43,7 @@ class Posterior:
     @classmethod
     def sample(cls, model: Model, design: Design, rows: Rows, options: Options) -> "Posterior":
         """Fit encoded rows, under the priors that the design's training rows imply."""
-        with serial_blas(), without_c_compiler():
+        with serial_blas(), lean_pytensor():
             idata, verdict = solve(model.problem(design, rows), options)
         if "response" in rows.arrays:
             idata["observed_data"] = xr.Dataset({"y": (ROW, rows.response)})
@@ -51,14 +51,12 @@ class Posterior:
 
     @cached_property
     def graph(self) -> pm.Model:
-        with without_c_compiler():
+        with lean_pytensor():
             return self.model.build(self.design, self.design.training)
 
     @cached_property
     def stacked(self) -> dict[str, Array]:
-        """Each variable's draws, with all chains on one first axis."""
-        variables = self.idata["posterior"].data_vars.items()
-        return {name: v.values.reshape(-1, *v.shape[2:]) for name, v in variables}
+        return stacked(self.idata)
 
     @cached_property
     def by_label(self) -> dict[str, Array]:
@@ -120,7 +118,7 @@ class Posterior:
     def over_blocks[T](self, work: Callable[[Rows], T], rows: Rows, title: str) -> list[T]:
         """Apply `work` to a block of rows at a time, so that draws × rows never fills memory."""
         spans = blocks(len(rows), BLOCK_ELEMENTS // self.count) or [slice(0)]
-        with serial_blas(), without_c_compiler():
+        with serial_blas(), lean_pytensor():
             # The first block runs alone, because it also builds the graphs that all of them use.
             first = work(rows[spans[0]])
             return [first, *self.options.runtime.map(lambda s: work(rows[s]), spans[1:], title)]

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 
 from bayeszoo.diagnostics.verdict import diagnose
-from bayeszoo.errors import VerdictWarning, require_choice, require_count
+from bayeszoo.errors import InputError, VerdictWarning, require_choice, require_count
 from bayeszoo.findings import Verdict
+from bayeszoo.graphs.graph import evaluate, lean_pytensor
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.runtime import Runtime, serial_blas
-from bayeszoo.samplers.base import Run, Sampler
+from bayeszoo.samplers.base import Run, Sampler, labelled
 from bayeszoo.samplers.exact import Exact
 from bayeszoo.samplers.importance import ImportanceSampling
 from bayeszoo.samplers.metropolis import MetropolisHastings
@@ -71,17 +73,50 @@ def chosen_seed(seed: int | None) -> int:
     return int(seed)
 
 
+def sample(
+    pymc_model: pm.Model,
+    *,
+    sampler: str | Sampler = "auto",
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | None = None,
+    cores: int | None = None,
+    progress: bool | None = None,
+) -> xr.DataTree:
+    """Draw from any PyMC model's posterior. The options are those of `fit`.
+
+    Draws are on the constrained scale, under the model's own names, dimensions and coordinates.
+    `diagnose` gives their verdict.
+
+    Warns:
+        VerdictWarning: If the draws cannot be trusted.
+    """
+    options = Options.checked(sampler, draws, chains, seed, cores, progress)
+    if not isinstance(pymc_model, pm.Model):
+        raise InputError(f"Expected a pm.Model, not {pymc_model!r}. For the zoo's, use bz.fit.")
+    trace, verdict = solve(Problem(pymc_model), options)
+    if pymc_model.observed_RVs:
+        values = evaluate([pymc_model.rvs_to_values[rv] for rv in pymc_model.observed_RVs])
+        observed = {rv.name: v[None] for rv, v in zip(pymc_model.observed_RVs, values, strict=True)}
+        trace["observed_data"] = labelled(pymc_model, observed, {})
+    warn_unless_ok(verdict)
+    return trace
+
+
 def solve(problem: Problem, options: Options) -> tuple[xr.DataTree, Verdict]:
     """Sample a posterior and check the draws."""
-    target = Target(problem, options.runtime)
-    with serial_blas():
+    return draw_from(Target(problem, options.runtime), options)
+
+
+def draw_from(target: Target, options: Options) -> tuple[xr.DataTree, Verdict]:
+    with serial_blas(), lean_pytensor():
         if options.sampler is None:
             trace, verdict = _cheapest_that_passes(target, options)
         else:
             trace = options.sampler.sample(target, options.new_run())
             trace.attrs["sampler_choice"] = "It was asked for."
             verdict = diagnose(trace)
-    trace.attrs["evaluations"] = target.evaluations
+    trace.attrs |= {"evaluations": target.evaluations, "seed": str(options.seed)}
     return trace, verdict
 
 

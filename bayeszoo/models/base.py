@@ -18,7 +18,7 @@ from bayeszoo.data.formula import read_tokens
 from bayeszoo.data.functions import Constants
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, require_choice
-from bayeszoo.graphs.graph import without_c_compiler
+from bayeszoo.graphs.graph import lean_pytensor
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.graphs.simulation import forward_draws
 
@@ -110,7 +110,7 @@ class Model(ABC):
         }
 
     def prior_draws(self, design: Design, count: int, rng: np.random.Generator) -> dict[str, Array]:
-        with without_c_compiler():
+        with lean_pytensor():
             graph = self.build(design, design.training[:1])
         return forward_draws(graph, graph.unobserved_RVs, count, rng)
 

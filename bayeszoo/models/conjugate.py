@@ -78,27 +78,30 @@ class LinearPosterior:
         draws |= self._priors.slopes.named(slopes)
         return draws | ({"sigma": noise} if isinstance(sigma, Law) else {})
 
-    def log_evidence(self) -> float:
+    def log_evidence(self) -> tuple[float, float]:
         sigma = self._priors.scales["sigma"]
         if not isinstance(sigma, Law):
-            return float(self._log_marginal(np.array([sigma]))[0])
-        return float(logsumexp(self._tabulate(sigma)[1]))
+            return float(self._log_marginal(np.array([sigma]))[0]), 0.0
+        grid, density = self._tabulate(sigma)
+        fine, coarse = (logsumexp(_cell_masses(grid[::k], density[::k])) for k in (1, 2))
+        return float(fine), float(abs(fine - coarse))
 
     def _log_marginal(self, noise: Array) -> Array:
         normalisers = self._log_prior_constant - self._count * (np.log(noise) + LOG_TAU / 2)
         return self._update.log_integral(noise) + normalisers
 
     def _draw_noise(self, prior: Law, count: int, rng: np.random.Generator) -> Array:
-        grid, log_mass = self._tabulate(prior)
+        grid, density = self._tabulate(prior)
+        log_mass = _cell_masses(grid, density)
         cumulative = np.cumsum(np.r_[0, np.exp(log_mass - log_mass.max())])
         return np.exp(np.interp(rng.random(count) * cumulative[-1], cumulative, grid))
 
     @np.errstate(all="ignore")
     def _tabulate(self, prior: Law) -> tuple[Array, Array]:
-        """A grid of log σ that has closed in on the posterior, and each cell's log mass."""
+        """A grid of log σ that has closed in on the posterior, and the log density there."""
         grid = np.log(self._typical) + np.linspace(-100, 100, GRID_POINTS)
         grid = np.union1d(grid, np.log(prior.centre()))
-        for zoom in range(12):
+        for zoom in range(13):
             noise = np.exp(grid)
             density = self._log_marginal(noise) + prior.log_density(noise) + grid
             inside = np.flatnonzero(density >= np.nanmax(density) - GRID_DEPTH)
@@ -106,12 +109,11 @@ class LinearPosterior:
                 _refuse("the predictors give the response exactly, so no noise is left to estimate")
             if zoom == 0 and inside[-1] == len(grid) - 1:
                 _refuse("there are too few rows for flat priors")
-            if len(inside) > GRID_POINTS / 2 or inside[-1] - inside[0] > GRID_POINTS / 2:
+            if inside[-1] - inside[0] > GRID_POINTS / 2 or zoom == 12:
                 break
             ends = grid[max(inside[0] - 1, 0)], grid[min(inside[-1] + 1, len(grid) - 1)]
             grid = np.linspace(*ends, GRID_POINTS)
-        cells = (density[1:] + density[:-1]) / 2 + np.log(np.diff(grid))
-        return grid, np.where(np.isnan(cells), -np.inf, cells)
+        return grid, np.where(np.isnan(density), -np.inf, density)
 
     def _prior_as_observations(self) -> tuple[Array, Array, float]:
         """The prior as `matrix @ x ~ Normal(values, 1)`, and its log normalising constant."""
@@ -131,6 +133,12 @@ class LinearPosterior:
                 values = np.r_[values, whitener @ mean]
                 log_constant += np.log(np.abs(np.diag(whitener))).sum() - len(mean) * LOG_TAU / 2
         return matrix, values, log_constant
+
+
+def _cell_masses(grid: Array, log_density: Array) -> Array:
+    """By the trapezoid rule, leaving out a cell that reaches beyond the prior's support."""
+    masses = np.logaddexp(log_density[1:], log_density[:-1]) + np.log(np.diff(grid) / 2)
+    return np.where(np.isfinite(log_density[1:] + log_density[:-1]), masses, -np.inf)
 
 
 def _whitened(law: Law, size: int) -> tuple[Array, Array]:

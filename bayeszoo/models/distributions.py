@@ -147,7 +147,8 @@ class SortedNormal(_VectorPrior):
 
     def logp(value: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
         orderings = pt.gammaln(mu.shape[-1] + 1.0)
-        return pm.logp(pm.Normal.dist(mu, sigma), value).sum(axis=-1) + orderings
+        density = pm.logp(pm.Normal.dist(mu, sigma), value).sum(axis=-1) + orderings
+        return pt.switch((value[..., 1:] >= value[..., :-1]).all(axis=-1), density, -np.inf)
 
 
 _default_transform.register(SortedNormal, lambda op, rv: ordered)

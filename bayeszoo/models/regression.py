@@ -180,8 +180,11 @@ class Regression(Model):
         priors = self.priors(design)
         # Priors were checked when they were made, and transforms keep the rest in range.
         with pm.Model(coords=self.coords(design), check_bounds=False) as model:
+            # As floats, because pm.Data would narrow large counts to 32 bits.
             data = {
-                name: pm.Data(name, array, dims=(ROW, "term")[: array.ndim])
+                name: pm.Data(
+                    name, array.astype(float, copy=False), dims=(ROW, "term")[: array.ndim]
+                )
                 for name, array in rows.arrays.items()
             }
             parameters = self._declare(priors)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
+import pymc as pm
 import xarray as xr
 
 from bayeszoo.arrays import Array
@@ -46,7 +48,7 @@ class Sampler(ABC):
     ) -> xr.DataTree:
         """Package draws and their statistics, each given chain after chain on one axis."""
         sizes = {"chain": run.chains, "draw": run.draws}
-        groups = {"posterior": labelled(target, draws, sizes)}
+        groups = {"posterior": labelled(target.model, draws, sizes)}
         if stats:
             variables = {name: (SAMPLE_DIMS, run.by_chain(s)) for name, s in stats.items()}
             groups["sample_stats"] = xr.Dataset(variables, _positions(sizes))
@@ -55,18 +57,17 @@ class Sampler(ABC):
         return trace
 
 
-def labelled(target: Target, draws: Mapping[str, Array], sizes: Mapping[str, int]) -> xr.Dataset:
+def labelled(model: pm.Model, draws: Mapping[str, Array], sizes: Mapping[str, int]) -> xr.Dataset:
     """Draws under the model's own dimensions and coordinates."""
-    model = target.model
     variables, coords = {}, _positions(sizes)
     for name, values in draws.items():
         shape = values.shape[1:]
         declared = model.named_vars_to_dims.get(name) or [None] * len(shape)
         dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(declared)]
-        variables[name] = ([*sizes, *dims], values.reshape(*sizes.values(), *shape))
+        variables[name] = ([*sizes, *dims], values.reshape((*sizes.values(), *shape)))
         for dim, size in zip(dims, shape, strict=True):
             given = model.coords.get(dim)
-            coords[dim] = np.arange(size) if given is None else list(given)
+            coords[dim] = np.arange(size) if given is None else pd.Index(given, tupleize_cols=False)
     return xr.Dataset(variables, coords)
 
 

@@ -1,21 +1,24 @@
 """Importance sampling with Pareto-smoothed weights."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from bayeszoo.arrays import Array
-from bayeszoo.errors import InputError, require_count
+from bayeszoo.errors import InputError, require_choice, require_count
 from bayeszoo.runtime import blocks
 from bayeszoo.samplers.base import Run, Sampler, labelled
+from bayeszoo.samplers.given_proposals import NamedProposal, PriorProposal
 from bayeszoo.samplers.modes import find_modes
 from bayeszoo.samplers.proposals import Mixture, Proposal, effective_size, learn_proposal
 from bayeszoo.samplers.target import Target
 
-MIN_PROPOSALS = 1000
+MIN_EFFECTIVE = 2500
 PROPOSALS_PER_DRAW = 25
 # Above this Pareto k the weights have no variance, and the proposal is worth repairing.
 HEAVY_TAIL = 0.5
@@ -26,23 +29,39 @@ PATCHES = 3
 class ImportanceSampling(Sampler):
     """Weigh independent proposals by target ÷ proposal density, then resample them.
 
-    Proposals are added until their effective number reaches the number of draws asked for.
+    Proposals are added until their effective number reaches the number of draws asked for, or
+    2,500 if that is more.
 
     Attributes:
-        max_proposals: The limit on that; by default 25 for each draw asked for.
+        proposal: `"adapted"` for a Student-t fitted to the posterior, `"prior"`, or a frozen SciPy
+            distribution for each of the model's variables, by name.
+        max_proposals: The limit on their number; by default 25 times that aim.
     """
 
     name = "importance"
 
+    proposal: str | Mapping[str, Any] = field(default="adapted", hash=False)
     max_proposals: int | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.proposal, Mapping):
+            require_choice("proposal", self.proposal, ("adapted", "prior"))
         if self.max_proposals is not None:
             require_count("max_proposals", self.max_proposals, 100)
 
     def sample(self, target: Target, run: Run) -> xr.DataTree:
         target.require_continuous(self.name)
-        proposal, efficiency = learn_proposal(target, run.rng)
+        peaks = np.array([mode.point for mode in find_modes(target)])
+        proposal: Proposal
+        if self.proposal == "adapted":
+            proposal, efficiency = learn_proposal(target, run.rng)
+        elif isinstance(self.proposal, str):
+            target = target.unwarped()
+            proposal, efficiency = PriorProposal(target), 1.0
+        else:
+            original, target = target, target.untransformed()
+            peaks = original.carried_to(target, peaks)
+            proposal, efficiency = NamedProposal(target, self.proposal), 1.0
         points, log_weights = self._weighted(target, proposal, efficiency, run)
         weights, pareto_k = smoothed(log_weights)
         chosen = _resample(weights, run.total, run.rng)
@@ -54,19 +73,22 @@ class ImportanceSampling(Sampler):
             {"proposal_index": chosen},
             pareto_k=pareto_k,
             weight_ess=float(1 / (weights @ weights)),
-            modes=len(find_modes(target)),
+            modes=len(peaks),
+            crosses_modes=int(
+                isinstance(self.proposal, str) or _reaches(peaks, target, proposal, log_weights)
+            ),
         )
         sizes = {"proposal": len(points)}
-        trace["proposals"] = labelled(target, named, sizes)
+        trace["proposals"] = labelled(target.model, named, sizes)
         trace["proposal_weights"] = labelled(
-            target, {"raw_log_weight": log_weights, "smoothed_weight": weights}, sizes
+            target.model, {"raw_log_weight": log_weights, "smoothed_weight": weights}, sizes
         )
         return trace
 
     def _weighted(
         self, target: Target, proposal: Proposal, efficiency: float, run: Run
     ) -> tuple[Array, Array]:
-        wanted = max(run.total, MIN_PROPOSALS)
+        wanted = max(run.total, MIN_EFFECTIVE)
         limit = self.max_proposals or PROPOSALS_PER_DRAW * wanted
         first = min(limit, int(1.03 * wanted / max(efficiency, 0.25)))
         points, log_weights = _weigh(target, proposal, first, run.rng)
@@ -97,6 +119,12 @@ def _weigh(
     return points, log_weights
 
 
+def _reaches(peaks: Array, target: Target, proposal: Proposal, log_weights: Array) -> bool:
+    """A mode that would outweigh every proposal made is one that the proposals missed."""
+    at_peaks = target.log_density(peaks) - proposal.log_density(peaks)
+    return bool((at_peaks < log_weights.max() + 1).all())
+
+
 def smoothed(log_weights: Array) -> tuple[Array, float]:
     """Normalised Pareto-smoothed weights, and the shape k of their tail."""
     possible = np.isfinite(log_weights)
@@ -125,3 +153,10 @@ def _resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
     edges = np.cumsum(weights)
     positions = (np.arange(count) + rng.random()) / count * edges[-1]
     return rng.permutation(np.searchsorted(edges, positions))
+
+
+def log_mean_weight(log_weights: Array) -> tuple[float, float]:
+    """The log of the mean raw weight, which estimates the log evidence, and its standard error."""
+    count = len(log_weights)
+    variance = max(1 / effective_size(log_weights) - 1 / count, 0)
+    return float(logsumexp(log_weights) - np.log(count)), float(np.sqrt(variance))

@@ -1,8 +1,8 @@
 """Where a posterior is, and its shape there: the start of every sampler."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import optimize
@@ -17,8 +17,6 @@ MAX_ROUNDS = 30
 START_RADII = (2, 5, 12, 30, 80, 200)
 # A mode whose mass is this far below the largest, on the log scale, is left out.
 NEGLIGIBLE = 9.0
-
-_found: WeakKeyDictionary[Target, list["Mode"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,26 +34,25 @@ class Mode:
 
 def find_modes(target: Target) -> list[Mode]:
     """The distinct modes that dispersed starts lead to, the heaviest first."""
-    if target not in _found:
+    if target.modes is None:
         # The search is the same for every seed, so a model has one set of modes.
         rng = np.random.default_rng(0)
         modes = [settle(target, _finite_start(target, rng))]
-        if not target.problem.unimodal:
-            for start in _dispersed(target, modes[0], rng):
-                peak = _climb(target, start, modes[0].root)
-                if all(_is_apart(target, peak, mode) for mode in modes):
-                    candidate = settle(target, peak)
-                    if all(_is_apart(target, candidate.point, mode) for mode in modes):
-                        modes.append(candidate)
+        for start in [] if target.problem.unimodal else _dispersed(target, modes[0], rng):
+            peak = _climb(target, start, modes[0].root)
+            if all(_is_apart(target, peak, mode) for mode in modes):
+                candidate = settle(target, peak)
+                if all(_is_apart(target, candidate.point, mode) for mode in modes):
+                    modes.append(candidate)
         modes.sort(key=lambda mode: -mode.log_mass)
-        _found[target] = [m for m in modes if m.log_mass >= modes[0].log_mass - NEGLIGIBLE]
-    return _found[target]
+        target.modes = [m for m in modes if m.log_mass >= modes[0].log_mass - NEGLIGIBLE]
+    return target.modes
 
 
 @np.errstate(all="ignore")
 def settle(target: Target, point: Array) -> Mode:
     """Climb and measure the curvature by turns, until neither changes much."""
-    root = np.diag(_axis_scales(target, point))
+    root = np.diag(axis_scales(target.log_density, point))
     for _ in range(MAX_ROUNDS):
         previous, point = point, _climb(target, point, root)
         moved = np.linalg.norm(np.linalg.solve(root, point - previous))
@@ -90,18 +87,19 @@ def _gradient_change(target: Target, point: Array, step: Array) -> Array:
     return np.zeros_like(step)
 
 
-def _axis_scales(target: Target, point: Array) -> Array:
+@np.errstate(all="ignore")
+def axis_scales(log_density: Callable[[Array], Array], point: Array) -> Array:
     """On each axis, about the distance over which the density bends by one unit."""
-    centre = target.log_density(point[None])[0]
+    centre = log_density(point[None])[0]
     # Far from the mode the density is so large that a bend of one unit is lost in rounding.
     wanted = max(1.0, 1e-9 * abs(centre))
     scales = np.ones(len(point))
     unsettled = np.arange(len(point))
     for _ in range(MAX_ROUNDS):
         steps = np.diag(scales)[unsettled]
-        sides = target.log_density(np.concatenate([point - steps, point + steps]))
+        sides = log_density(np.concatenate([point - steps, point + steps]))
         bend = np.abs(2 * centre - sides.reshape(2, -1).sum(axis=0))
-        factors = np.clip(np.sqrt(wanted / bend), 1e-2, 1e3)
+        factors = np.clip(np.nan_to_num(np.sqrt(wanted / bend), nan=1), 1e-2, 1e3)
         scales[unsettled] *= factors
         if not len(unsettled := unsettled[np.abs(np.log(factors)) > 1]):
             break

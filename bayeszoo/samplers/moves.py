@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bayeszoo.arrays import Array
+from bayeszoo.errors import InputError
 from bayeszoo.samplers.proposals import Proposal
+from bayeszoo.samplers.target import Target
 
 type LogDensity = Callable[[Array], Array]
+type UserProposal = Callable[[dict[str, Array], np.random.Generator], tuple[dict[str, Any], float]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,9 @@ class Move(ABC):
         points = np.where(accepted[:, None], candidate.points, state.points)
         return State(points, np.where(accepted, candidate.log_density, state.log_density)), accepted
 
+    def tune(self, state: State, accepted: Array, *, reshape: bool) -> None:  # noqa: B027
+        """Learn from one step of burn-in."""
+
     def take_acceptance_rate(self) -> float:
         """The share of proposals accepted since the last call."""
         rate = self._accepted / self._proposed if self._proposed else np.nan
@@ -72,7 +79,7 @@ class RandomWalk(Move):
         return self._evaluated(points + steps), 0.0
 
     def tune(self, state: State, accepted: Array, *, reshape: bool) -> None:
-        """Learn from one step of burn-in. The shape is learnt in windows that double in length."""
+        """The length is learnt at every step, and the shape in windows that double in length."""
         self._tunings += 1
         self.length *= np.exp((accepted.mean() - self._best_rate) / np.sqrt(self._tunings))
         self._visited.append(state.points)
@@ -109,3 +116,98 @@ class Independence(Move):
             self._stock = list(zip(*(np.split(a, self._batch) for a in arrays), strict=True))
         candidates, log_density, log_proposal = self._stock.pop()
         return State(candidates, log_density), self._proposal.log_density(points) - log_proposal
+
+
+class Resampling(Move):
+    """Importance sampling as a move: pool the state with fresh proposals, and pick by weight."""
+
+    name = "resampling"
+
+    def __init__(self, log_density: LogDensity, proposal: Proposal, count: int) -> None:
+        super().__init__(log_density)
+        self._proposal = proposal
+        self._count = count
+
+    def propose(self, points: Array, rng: np.random.Generator) -> tuple[State, Array]:
+        """The pool's pick, with the ratio that Metropolis–Hastings always accepts."""
+        fresh = self._proposal.draw(self._count * len(points), rng)
+        pool = self._evaluated(np.vstack([points, fresh]))
+        log_weights = pool.log_density - self._proposal.log_density(pool.points)
+        # Adding Gumbel noise and taking the largest picks in proportion to the weights.
+        scores = (log_weights + rng.gumbel(size=len(log_weights))).reshape(-1, len(points))
+        picked = scores.argmax(axis=0) * len(points) + np.arange(len(points))
+        moved = np.where(picked >= len(points), np.inf, -np.inf)
+        return State(pool.points[picked], pool.log_density[picked]), moved
+
+
+class IntegerWalk(Move):
+    """A whole-numbered step up or down in one coordinate, of a typical length that is learnt."""
+
+    name = "integer_walk"
+
+    def __init__(self, log_density: LogDensity, coordinate: int) -> None:
+        super().__init__(log_density)
+        self._coordinate = coordinate
+        self._length = 1.0
+        self._tunings = 0
+
+    def propose(self, points: Array, rng: np.random.Generator) -> tuple[State, float]:
+        steps = rng.geometric(1 / self._length, len(points)) * rng.choice([-1, 1], len(points))
+        candidates = points.copy()
+        candidates[:, self._coordinate] += steps
+        return self._evaluated(candidates), 0.0
+
+    def tune(self, state: State, accepted: Array, *, reshape: bool) -> None:
+        self._tunings += 1
+        self._length *= np.exp((accepted.mean() - 0.4) / np.sqrt(self._tunings))
+        self._length = max(self._length, 1.0)
+
+
+class Custom(Move):
+    """A user's proposal, over the model's own variables by name."""
+
+    name = "custom"
+
+    def __init__(self, target: Target, proposal: UserProposal) -> None:
+        super().__init__(target.log_density)
+        self._target = target
+        self._proposal = proposal
+        self._names = [rv.name for rv in target.model.free_RVs]
+
+    def propose(self, points: Array, rng: np.random.Generator) -> tuple[State, Array]:
+        candidates, ratios = zip(*(self._one(point, rng) for point in points), strict=True)
+        return self._evaluated(np.array(candidates)), np.array(ratios)
+
+    def _one(self, point: Array, rng: np.random.Generator) -> tuple[Array, float]:
+        current = dict(zip(self._names, self._target.unflatten(point.copy()), strict=True))
+        match self._proposal(dict(current), rng):
+            case (dict() as changes, log_ratio) if np.ndim(log_ratio) == 0 and all(
+                name in current and np.shape(value) == current[name].shape
+                for name, value in changes.items()
+            ):
+                return self._target.flatten(list((current | changes).values())), float(log_ratio)
+        shapes = {name: value.shape for name, value in current.items()}
+        raise InputError(
+            "A proposal must return a dict of new values and one number, "
+            f"log q(old | new) − log q(new | old). The variables' shapes are {shapes}."
+        )
+
+
+class Schedule:
+    """Moves taken in turn, each once in its period of steps."""
+
+    def __init__(self, periods: dict[Move, int], burn_in: int) -> None:
+        self.periods = periods
+        self._burn_in = burn_in
+        self._step = 0
+
+    def advance(self, state: State, rng: np.random.Generator) -> State:
+        for move, period in self.periods.items():
+            if self._step == self._burn_in:
+                move.take_acceptance_rate()
+            if self._step % period == 0:
+                state, accepted = move.advance(state, rng)
+                if self._step < self._burn_in:
+                    move.tune(state, accepted, reshape=self._step < 0.8 * self._burn_in)
+        self._step += 1
+        return state

@@ -14,8 +14,9 @@ from bayeszoo.samplers.target import Target
 # This share of every component has very heavy tails, which keeps the weights bounded.
 GUARD_SHARE = 0.08
 GUARD_DF = 3.0
-GOOD_EFFICIENCY = 0.6
-ROUNDS = 6
+NEARLY_NORMAL = 0.7
+GOOD_EFFICIENCY = 0.55
+ROUNDS = 7
 
 
 class Proposal(Protocol):
@@ -125,25 +126,35 @@ class Mixture:
 
 
 def learn_proposal(target: Target, rng: np.random.Generator) -> tuple[Mixture, float]:
-    """A proposal fitted to the target, and its efficiency: the effective share of its draws."""
+    """A proposal fitted to the target, and its efficiency: the effective share of its draws.
+
+    If the shape at the modes is not good enough, the proposal is refitted and split in rounds. It
+    aims at a flattened target, because weights alone say too little about the tails.
+    """
     best = proposal = Mixture.around(find_modes(target))
-    best_efficiency, count = 0.0, 400
+    flattening = 1 - 0.65 / np.sqrt(max(target.size, 2))  # costs a fifth of the efficiency
+    best_score, best_efficiency, count = 0.0, 0.0, 400
     for attempt in range(ROUNDS):
         points = proposal.draw(count, rng)
-        log_weights = target.log_density(points) - proposal.log_density(points)
-        efficiency = effective_size(log_weights) / count
-        if efficiency > best_efficiency:
-            best, best_efficiency = proposal, efficiency
-        hopeless = efficiency == 0 or (attempt >= 2 and efficiency * count < target.size / 2)
-        if efficiency > GOOD_EFFICIENCY or hopeless:
+        log_target, log_proposal = target.log_density(points), proposal.log_density(points)
+        efficiency = effective_size(log_target - log_proposal) / count
+        if attempt == 0 and efficiency > NEARLY_NORMAL:
+            return proposal, efficiency
+        log_weights = flattening * log_target - log_proposal
+        effective = effective_size(log_weights)
+        # Luck flatters a small trial, so a later and larger one wins unless it is clearly worse.
+        if effective / count > 0.6 * best_score:
+            best, best_score, best_efficiency = proposal, effective / count, efficiency
+        hopeless = effective == 0 or (attempt >= 2 and effective < target.size / 2)
+        if hopeless or (attempt > 0 and effective / count > GOOD_EFFICIENCY):
             break
         weights = _tempered(log_weights, at_least=min(5 * target.size + 20, count // 4))
         proposal = proposal.refitted(points, weights)
         pieces = len(proposal.components)
-        if attempt >= 1 and pieces <= 4 and efficiency * count > 20 * target.size * pieces:
+        if attempt >= 1 and pieces <= 4 and effective > 10 * target.size * pieces:
             proposal = proposal.split(points, weights)
-            for _ in range(10):
-                proposal = proposal.refitted(points, weights)
+        for _ in range(10 if len(proposal.components) > 1 else 0):
+            proposal = proposal.refitted(points, weights)
         count = min(2 * count + 10 * target.size, 4000)
     return best, best_efficiency
 

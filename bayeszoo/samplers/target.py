@@ -1,6 +1,7 @@
 """Any PyMC model as a flat, unconstrained log density."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal
@@ -8,11 +9,12 @@ from typing import Any, Literal
 import numpy as np
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
+from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph.replace import graph_replace
 
 from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError, listing
-from bayeszoo.graphs.graph import Graph, Tensor, random_function, without_c_compiler
+from bayeszoo.graphs.graph import Graph, Tensor, lean_pytensor, random_function
 from bayeszoo.graphs.problem import ROW, Problem
 from bayeszoo.runtime import Runtime, blocks
 
@@ -31,8 +33,6 @@ class Target:
         density: For point estimates, the posterior of the model's own variables (`no_jacobian`),
             or the likelihood alone.
 
-    Attributes:
-        evaluations: How many points the density has been computed at so far.
     """
 
     def __init__(self, problem: Problem, runtime: Runtime, density: Density = "posterior") -> None:
@@ -40,9 +40,43 @@ class Target:
         self.problem = problem
         self.model = problem.model
         self.runtime = runtime
-        self.evaluations = 0
+        self.modes: list[Any] | None = None  # kept by `find_modes`
+        self._evaluated = [0]  # a list, which related targets can share
         if not self.model.free_RVs:
             raise InputError("The model has no unknown parameter to sample.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Functions are rebuilt in the process that needs them.
+        cached = {name for name, item in vars(Target).items() if isinstance(item, cached_property)}
+        return {name: value for name, value in vars(self).items() if name not in cached}
+
+    @property
+    def evaluations(self) -> int:
+        """How many points the density has been computed at so far."""
+        return self._evaluated[0]
+
+    def unwarped(self) -> "Target":
+        """The same posterior over PyMC's own unconstrained variables."""
+        return self._related(replace(self.problem, warps=()))
+
+    def untransformed(self) -> "Target":
+        """The same posterior over the model's variables as the user wrote them."""
+        try:
+            model = remove_value_transforms(self.model)
+        except NotImplementedError as error:
+            raise InputError(f"A proposal of your own cannot be used here: {error}") from None
+        weights = self.problem.row_weights
+        return self._related(Problem(model, None if weights is None else model[weights.name]))
+
+    def carried_to(self, other: "Target", points: Array) -> Array:
+        """These points in the coordinates of this target's `untransformed` one."""
+        named = self.named(points)
+        return np.hstack([named[rv.name].reshape(len(points), -1) for rv in other.model.free_RVs])
+
+    def _related(self, problem: Problem) -> "Target":
+        target = Target(problem, self.runtime)
+        target._evaluated = self._evaluated
+        return target
 
     def require_continuous(self, sampler: str) -> None:
         if discrete := self.model.discrete_value_vars:
@@ -62,7 +96,7 @@ class Target:
 
     def log_density(self, points: Array) -> Array:
         """The log density at each row of `points`, and -inf wherever it is undefined."""
-        self.evaluations += len(points)
+        self._evaluated[0] += len(points)
         tasks = blocks(len(points), POINTS_PER_TASK)
         total = np.concatenate(self.runtime.map(lambda task: self._batch(points[task]), tasks))
         return np.where(total < np.inf, total, -np.inf)
@@ -71,7 +105,7 @@ class Target:
         return self._log_prior(*self.unflatten(points))[0]
 
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
-        self.evaluations += 1
+        self._evaluated[0] += 1
         value, *gradients = self._gradient(*self.unflatten(point))
         return float(value), self.flatten(gradients)
 
@@ -91,13 +125,17 @@ class Target:
     def unflatten(self, points: Array) -> list[Array]:
         """One array for each of the model's value variables, under any leading axes."""
         batch = points.shape[:-1]
-        return [points[..., span].reshape(batch + shape) for span, shape in self._layout]
+        return [
+            points[..., span].reshape(batch + like.shape).astype(like.dtype, copy=False)
+            for span, like in self.layout
+        ]
 
     @cached_property
-    def _layout(self) -> list[tuple[slice, tuple[int, ...]]]:
-        values = self._initial_values
+    def layout(self) -> list[tuple[slice, Array]]:
+        """Where each value variable lies in a point, and an example of it."""
+        values = [np.asarray(value) for value in self._initial_values]
         ends = accumulate(value.size for value in values)
-        return [(slice(end - v.size, end), v.shape) for v, end in zip(values, ends, strict=True)]
+        return [(slice(end - v.size, end), v) for v, end in zip(values, ends, strict=True)]
 
     @cached_property
     def _initial_values(self) -> list[Array]:
@@ -109,7 +147,7 @@ class Target:
         return self._initial_point({}, "prior")
 
     def _initial_point(self, given: dict[Tensor, Any], strategy: str) -> Callable[..., list[Array]]:
-        with without_c_compiler():
+        with lean_pytensor():
             values = make_initial_point_expression(
                 free_rvs=self.model.free_RVs,
                 rvs_to_transforms=self.model.rvs_to_transforms,
@@ -121,14 +159,14 @@ class Target:
 
     @cached_property
     def _density(self) -> Graph:
-        """Two outputs: the log prior with the potentials, and the log likelihood."""
+        """Two outputs: the log prior, and the log likelihood with any potentials."""
         model, weights = self.model, self.problem.row_weights
         jacobian = self._kind == "posterior"
-        others = [] if self._kind == "likelihood" else [*model.free_RVs, *model.potentials]
-        with without_c_compiler():
-            terms = model.logp([*others, *model.observed_RVs], jacobian=jacobian, sum=False)
-        observed = terms[len(others) :]
-        prior = _total(terms[: len(others)])
+        free = [] if self._kind == "likelihood" else model.free_RVs
+        with lean_pytensor():
+            variables = [*free, *model.observed_RVs, *model.potentials]
+            terms = model.logp(variables, jacobian=jacobian, sum=False)
+        prior, observed = _total(terms[: len(free)]), terms[len(free) :]
         likelihood = _total(observed if weights is None else [t @ weights for t in observed])
         for warp in self.problem.warps:
             substitution = {warp.variable: warp.value}

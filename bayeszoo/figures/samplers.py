@@ -1,0 +1,77 @@
+"""Several samplers' draws side by side."""
+
+from collections.abc import Mapping
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bayeszoo.arrays import Array
+from bayeszoo.figures.canvas import BLUE, GREY, PALETTE, legend, panels, plain, spread_over
+
+type Draws = Mapping[str, Mapping[str, Array]]  # by sampler and label, as (chain, draw)
+
+
+def posteriors(draws: Draws) -> Figure:
+    labels = _varying(draws, 9)
+    figure, axes = panels(len(labels), columns=3, height=1.9 if len(labels) > 3 else 2.4)
+    colours = dict(zip(draws, cycle(PALETTE)))
+    for axis, label in zip(axes, labels, strict=True):
+        for name, values in draws.items():
+            if np.ptp(values[label]) > 0:
+                grid, density, _ = array_stats.kde(values[label].ravel().astype(float))
+                axis.plot(grid, density, color=colours[name], linewidth=1.3)
+        ends = [np.quantile(values[label], [0.001, 0.999]) for values in draws.values()]
+        axis.set(yticks=[], xlim=(np.min(ends), np.max(ends)))
+        axis.set_title(plain(label, 26), fontsize=10)
+        axis.locator_params(axis="x", nbins=3)
+    legend(figure, {name: Line2D([], [], color=colour) for name, colour in colours.items()})
+    return figure
+
+
+def traces(draws: Draws) -> Figure:
+    labels = _varying(draws, 3)
+    figure, axes = panels(len(draws) * len(labels), columns=len(labels), height=1.35)
+    for axis, (name, label) in zip(axes, [(n, k) for n in draws for k in labels], strict=True):
+        for chain, colour in zip(draws[name][label][:4], PALETTE, strict=False):
+            axis.plot(chain[:1000], color=colour, linewidth=0.4, alpha=0.7)
+        axis.set_title(f"{plain(name, 16)}: {plain(label, 16)}", fontsize=9)
+    return figure
+
+
+def autocorrelation(draws: Draws) -> Figure:
+    figure, (axis,) = panels(height=2.9)
+    lines = {}
+    for (name, values), colour in zip(draws.items(), cycle(PALETTE)):
+        moving = [chains for chains in values.values() if np.ptp(chains, axis=1).all()]
+        if moving:
+            curves = array_stats.autocorr(np.array(moving, dtype=float)).mean(axis=1)[:, :41]
+            (lines[name],) = axis.plot(curves[curves.sum(axis=1).argmax()], color=colour)
+    axis.axhline(0, color=GREY, linewidth=0.8)
+    axis.set(xlabel="lag, in kept draws", ylabel="autocorrelation, slowest parameter")
+    legend(figure, lines)
+    return figure
+
+
+def efficiency(table: pd.DataFrame) -> Figure:
+    figure, (axis,) = panels(height=0.9 + 0.35 * len(table))
+    speeds, good = table["ess_per_second"].fillna(0), table["ok"] & table["agrees"]
+    bars = axis.barh(range(len(table)), speeds, color=np.where(good, BLUE, GREY).tolist())
+    marks = [
+        f"{speed:,.0f}{'' if ok else ' (not trusted)'}"
+        for speed, ok in zip(speeds, good, strict=True)
+    ]
+    axis.bar_label(bars, marks, padding=3, fontsize=9)
+    axis.set_yticks(range(len(table)), [plain(name, 24) for name in table.index])
+    axis.set(xlabel="effective draws per second", xlim=(0, 1.35 * speeds.max() or 1))
+    axis.invert_yaxis()
+    return figure
+
+
+def _varying(draws: Draws, limit: int) -> list[str]:
+    first = next(iter(draws.values()))
+    moving = [label for label in first if any(np.ptp(values[label]) for values in draws.values())]
+    return spread_over(moving or list(first), limit)

@@ -1,0 +1,56 @@
+"""PyMC's own Metropolis and SMC, as rows for a comparison of samplers."""
+
+import logging
+import warnings
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import pymc as pm
+import xarray as xr
+
+from bayeszoo.samplers.base import Run, Sampler
+from bayeszoo.samplers.target import Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class PyMCSampler(Sampler):
+    """These see only the graph, so their target must have no row weights."""
+
+    @abstractmethod
+    def _run(self, **options: Any) -> xr.DataTree: ...
+
+    def sample(self, target: Target, run: Run) -> xr.DataTree:
+        logger = logging.getLogger("pymc")
+        level = logger.level
+        logger.setLevel(logging.ERROR)
+        try:
+            with target.model, warnings.catch_warnings():
+                warnings.simplefilter("ignore", RuntimeWarning)  # overflow in a rejected proposal
+                trace = self._run(
+                    draws=run.draws,
+                    chains=run.chains,
+                    cores=1,
+                    random_seed=run.rng,
+                    progressbar=False,
+                    compute_convergence_checks=False,
+                )
+        finally:
+            logger.setLevel(level)
+        trace.attrs["sampler"] = self.name
+        return trace
+
+
+class PyMCMetropolis(PyMCSampler):
+    name = "pymc-metropolis"
+
+    def _run(self, **options: Any) -> xr.DataTree:
+        return pm.sample(step=pm.Metropolis(), **options)
+
+
+class PyMCSequentialMonteCarlo(PyMCSampler):
+    name = "pymc-smc"
+
+    def _run(self, **options: Any) -> xr.DataTree:
+        # Its statistics run over tempering stages, not draws.
+        return pm.sample_smc(**options).drop_nodes("sample_stats")

@@ -1,0 +1,72 @@
+"""On every known target, a sampler is either right or says that it is not.
+
+`BAYESZOO_SEEDS=20 pytest -m slow -rP tests/samplers/test_harness.py` gives the costly samplers as
+many seeds as the cheap ones, and prints the counts.
+"""
+
+import os
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import bayeszoo as bz
+from bayeszoo.samplers import moves
+from bayeszoo.samplers.target import Target
+from tests.helpers import needs_reference
+from tests.samplers.targets import NEED_REFERENCE, TARGETS, outcome
+
+SAMPLERS = {
+    "auto": "auto",
+    "importance": "importance",
+    "mh": "mh",
+    "independence": bz.MetropolisHastings(proposal="independence"),
+    "random-walk": bz.MetropolisHastings(proposal="random_walk"),
+    "nuts": "nuts",
+    "mh-step": bz.MetropolisHastingsStep,
+    "importance-step": bz.ImportanceStep,
+}
+FUNNELS = {"funnel", "schools-centred"}
+every_target = pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[needs_reference] * (n in NEED_REFERENCE)) for n in TARGETS]
+)
+
+
+@pytest.mark.slow
+@every_target
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_right_or_flagged(name, sampler):
+    cheap = sampler == "importance" or (sampler in ("auto", "mh") and name not in FUNNELS)
+    seeds = 20 if cheap else int(os.environ.get("BAYESZOO_SEEDS", "1"))
+    counts = Counter(outcome(name, SAMPLERS[sampler], seed) for seed in range(seeds))
+    print(f"{sampler} on {name}: {dict(counts)}")
+    assert counts["wrong but ok"] == 0
+    if sampler == "auto" and name not in FUNNELS:
+        assert counts["right"] == seeds
+
+
+@every_target
+def test_importance_sampling_solves_all_but_the_funnels(name):
+    assert outcome(name, "importance", 0) == ("flagged" if name in FUNNELS else "right")
+
+
+@pytest.mark.parametrize("sampler", ["mh", "mh-step", "importance-step"])
+def test_both_modes_are_covered(sampler):
+    assert outcome("two-modes", SAMPLERS[sampler], 0) == "right"
+
+
+def test_dropping_the_hastings_term_fails(monkeypatch):
+    propose = moves.Independence.propose
+    monkeypatch.setattr(
+        moves.Independence, "propose", lambda *args: (propose(*args)[0], np.zeros(1))
+    )
+    assert outcome("scales", "mh", 0) != "right"
+    assert outcome("student", "mh", 0) == "wrong but ok"
+
+
+@pytest.mark.parametrize("sampler", ["mh", "importance"])
+def test_dropping_the_jacobian_fails(monkeypatch, sampler):
+    assert outcome("constrained", sampler, 0) == "right"
+    build = Target.__init__
+    monkeypatch.setattr(Target, "__init__", lambda *args: build(*args, density="no_jacobian"))
+    assert outcome("constrained", sampler, 0) != "right"
