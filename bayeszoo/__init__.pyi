@@ -7,9 +7,13 @@ from .errors import InputError as InputError
 from .errors import VerdictWarning as VerdictWarning
 from .evaluation.calibration import calibrate as calibrate
 from .evaluation.decisions import decide as decide
+from .evaluation.effects import effects as effects
+from .evaluation.effects import partial_dependence as partial_dependence
 from .evaluation.evidence import bayes_factor as bayes_factor
 from .evaluation.evidence import log_evidence as log_evidence
 from .evaluation.expectation import expectation as expectation
+from .evaluation.model_comparison import compare_models as compare_models
+from .evaluation.prior_check import prior_predictive as prior_predictive
 from .evaluation.sampler_comparison import compare_samplers as compare_samplers
 from .fitting import Fit as Fit
 from .fitting import fit as fit
@@ -29,6 +33,7 @@ from .models.robust import Robust as Robust
 from .models.shrinkage import Lasso as Lasso
 from .models.shrinkage import Ridge as Ridge
 from .models.softmax import Softmax as Softmax
+from .reports.plots import plot as plot
 from .reports.writing import report as report
 from .samplers.exact import Exact as Exact
 from .samplers.importance import ImportanceSampling as ImportanceSampling
@@ -36,3 +41,5 @@ from .samplers.metropolis import MetropolisHastings as MetropolisHastings
 from .samplers.nuts import NUTS as NUTS
 from .samplers.steps import ImportanceStep as ImportanceStep
 from .samplers.steps import MetropolisHastingsStep as MetropolisHastingsStep
+from .storage import load as load
+from .storage import save as save

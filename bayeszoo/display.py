@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeszoo.text import rounded
 
-_ESTIMATES = ("mean", "sd", "lower", "upper", "estimate", "pred_lower", "pred_upper")
+_ESTIMATES = ("mean", "sd", "lower", "upper", "estimate", "pred_lower", "pred_upper", "observed")
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
@@ -42,6 +42,8 @@ def _cell(column: str, value: object, width: float) -> str:
         return "–"
     if column in _ESTIMATES:
         return rounded(value, width)
+    if column in ("elpd", "se", "elpd_diff", "diff_se", "p"):
+        return f"{value:,.1f}"
     if column == "mcse":
         return f"{value:.2g}"
     if {"ess", "evaluations", "divergences"} & set(column.split("_")):

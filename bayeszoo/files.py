@@ -28,11 +28,13 @@ def destination(path: PathLike) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
     """A temporary file that takes the place of `path` once the block has finished."""
     target = path.resolve()
     temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
+        if make_folder:
+            path.parent.mkdir(exist_ok=True)
         yield temporary
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())

@@ -1,5 +1,6 @@
 """`fit` and `Fit`: the main job, as users see it."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,8 @@ import xarray as xr
 from bayeszoo import display
 from bayeszoo.data.responses import Classes
 from bayeszoo.diagnostics.intervals import KINDS
-from bayeszoo.errors import InputError
+from bayeszoo.diagnostics.loo import Loo
+from bayeszoo.errors import InputError, VerdictWarning
 from bayeszoo.findings import Verdict
 from bayeszoo.inference import predicting
 from bayeszoo.inference.criticism import criticise
@@ -129,11 +131,22 @@ class Fit:
         side. For classes, `label` is the likeliest, and each has `p_<class>` with its interval.
         """
         table = predicting.predict(self._posterior, rows, prob, seed)
-        return self._annotated(table, prob=prob, kind=self._posterior.interval_kind)
+        return self._annotated(table, prob=prob)
 
     def predictive_draws(self, rows: pd.DataFrame, seed: int | None = None) -> pd.DataFrame:
         """Simulated responses: a row for each draw, and a column for each of the given rows."""
         return self._annotated(predicting.predictive_draws(self._posterior, rows, seed))
+
+    def loo(self) -> Loo:
+        """How well each training row is predicted from all the others, without refitting.
+
+        Warns:
+            VerdictWarning: If the estimate is unreliable for some row.
+        """
+        result = self._posterior.loo
+        if not result.ok:
+            warnings.warn(result.doubts, VerdictWarning, stacklevel=2)
+        return result
 
     def __repr__(self) -> str:
         summary = self.summary()
@@ -145,10 +158,7 @@ class Fit:
         return display.table_html(summary, repr(self.verdict).split("\n"), heading(self, summary))
 
     def _annotated(self, table: pd.DataFrame, **facts: object) -> pd.DataFrame:
-        response = self._posterior.design.response
-        table.attrs |= {"response": response.label, **facts}
-        if isinstance(response, Classes) and len(response.levels) == 2:
-            table.attrs["event"] = response.levels[1]
+        table.attrs = self._posterior.annotations | table.attrs | facts
         return table
 
 

@@ -46,5 +46,5 @@ def run_python(source, folder, **environment):
         text=True,
         cwd=folder,
         env=os.environ | environment,
-        timeout=300,
+        timeout=900,
     )

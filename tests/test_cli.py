@@ -31,7 +31,24 @@ def test_a_file_is_fitted_and_reported(table, tmp_path):
     page = tmp_path / "page.html"
     arguments = ["fit", str(tmp_path / "table.csv"), "event ~ x", "--model", "logistic"]
     assert main([*arguments, "--seed", "1", "--report", str(page)]) == 0
-    assert "P(event = True)" in page.read_text()
+    assert "the chance that event is True" in page.read_text()
+
+
+def test_saved_fits_predict_report_and_compare(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main([*CARS, "--save", "full.nc"]) == 0
+    assert main(["fit", "example:carseats", "Sales ~ Price", "--save", "price.nc"]) == 0
+    capsys.readouterr()
+
+    assert main(["predict", "full.nc", "example:carseats", "--format", "csv"]) == 0
+    printed = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col=0)
+    expected = bz.load("full.nc").predict(bz.dataset("carseats"))
+    pd.testing.assert_frame_equal(printed, expected, check_names=False)
+
+    assert main(["compare-models", "price.nc", "full.nc", "--format", "json"]) == 0
+    assert [row["model"] for row in json.loads(capsys.readouterr().out)] == ["full", "price"]
+    assert main(["report", "price.nc", "price.md"]) == 0
+    assert "Where Price is" in (tmp_path / "price.md").read_text()
 
 
 def test_untrusted_results_are_printed_with_status_3(capsys):

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -50,9 +52,11 @@ def test_gamma_poisson_evidence():
     "model", [bz.Ridge("y ~ x + t"), bz.Ordinal("g ~ x", order=list("abc"))], ids=repr
 )
 def test_a_warp_leaves_the_evidence_alone(table, model):
-    fit = bz.fit(model, table.head(8), seed=1)
+    fit = bz.fit(model, table.head(6), seed=1)
     sampler = bz.ImportanceSampling(proposal="prior", max_proposals=30_000)
-    weights = bz.sample(fit.pymc_model, sampler=sampler, seed=1)["proposal_weights"]
+    with warnings.catch_warnings():  # the prior is a poor proposal, but its error is allowed for
+        warnings.simplefilter("ignore", bz.VerdictWarning)
+        weights = bz.sample(fit.pymc_model, sampler=sampler, seed=1)["proposal_weights"]
     likelihoods = np.exp(weights["raw_log_weight"].values)
     error = stats.sem(likelihoods) / likelihoods.mean()
     assert bz.log_evidence(fit).value == pytest.approx(np.log(likelihoods.mean()), abs=4 * error)

@@ -9,6 +9,7 @@ from scipy import linalg, stats
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
+from bayeszoo.data.redundancy import redundant
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError, listing
@@ -42,8 +43,8 @@ class LeastSquares:
         self._df = len(rows) - len(design.labels) - intercept
         if self._df < 1:
             raise InputError(f"Least squares needs more than {len(rows) - self._df} rows here.")
-        if redundant := design.redundant(np.arange(len(design.labels)), centred=intercept):
-            raise InputError(f"{listing(redundant)} is constant or a combination of other columns.")
+        if labels := redundant(design, centred=intercept):
+            raise InputError(f"{listing(labels)} is constant or a combination of other columns.")
         matrix, y = self._centred(rows), rows.response - rows.offset
         q, r = np.linalg.qr(matrix)
         self._weights = linalg.solve_triangular(r, q.T @ y)
@@ -57,10 +58,10 @@ class LeastSquares:
 
         uncentre = np.eye(len(r))
         uncentre[0, intercept:] -= intercept * design.means
-        labels = pd.Index(["Intercept"] * intercept + list(design.labels), name="label")
-        self.params = pd.Series(uncentre @ self._weights, labels, name="estimate")
+        index = pd.Index(["Intercept"] * intercept + list(design.labels), name="label")
+        self.params = pd.Series(uncentre @ self._weights, index, name="estimate")
         errors = self.rse * np.linalg.norm(uncentre @ self._root, axis=1)
-        self.std_errors = pd.Series(errors, labels, name="std_error")
+        self.std_errors = pd.Series(errors, index, name="std_error")
 
     @property
     def table(self) -> pd.DataFrame:

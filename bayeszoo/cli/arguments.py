@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from bayeszoo.errors import InputError, unknown
 
 DATA_HELP = "a table's path, or a bundled one such as example:carseats"
+FIT_HELP = "a file written by 'bayeszoo fit --save'"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,7 +49,26 @@ def parser() -> argparse.ArgumentParser:
     _add_sampling(fit)
     _add_prob(fit)
     _add_report(fit)
+    fit.add_argument("--save", metavar="FILE", help="also save the fit, with its training data")
     _add_format(fit)
+
+    predict = command("predict", "predict new rows from a saved fit")
+    predict.add_argument("saved", metavar="FIT", help=FIT_HELP)
+    predict.add_argument("data", metavar="DATA", help=DATA_HELP)
+    predict.add_argument("--seed", type=int, help="by default, the fit's own")
+    _add_reading(predict)
+    _add_prob(predict)
+    _add_format(predict)
+
+    report = command("report", "write the report on a saved fit")
+    report.add_argument("saved", metavar="FIT", help=FIT_HELP)
+    report.add_argument("file", metavar="FILE", help="a name ending in .html or .md")
+    _add_prob(report)
+
+    models = command("compare-models", "rank saved fits of the same rows by leave-one-out")
+    models.add_argument("saved", metavar="FIT", nargs="+", help=FIT_HELP)
+    _add_report(models)
+    _add_format(models)
 
     samplers = command("compare-samplers", "run several samplers on one model")
     _add_model(samplers)
@@ -59,6 +79,7 @@ def parser() -> argparse.ArgumentParser:
         help="any of auto, exact, importance, mh, nuts, pymc-metropolis and pymc-smc",
     )
     _add_sampling(samplers)
+    _add_report(samplers)
     _add_format(samplers)
 
     _add_format(command("models", "list the models and their settings"))
@@ -99,7 +120,7 @@ def _add_prob(command: argparse.ArgumentParser) -> None:
 
 
 def _add_report(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--report", metavar="FILE", help="also write a report")
+    command.add_argument("--report", metavar="FILE", help="also write a report, as .html or .md")
 
 
 def _add_format(command: argparse.ArgumentParser) -> None:

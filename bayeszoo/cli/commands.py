@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,38 +12,69 @@ from bayeszoo.cli.output import note, print_result, print_table
 from bayeszoo.cli.settings import parse_settings
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError, require_choice
-from bayeszoo.evaluation import sampler_comparison
-from bayeszoo.fitting import heading
+from bayeszoo.files import destination
+from bayeszoo.fitting import heading, posterior_of
 from bayeszoo.models.base import Model, families
+from bayeszoo.text import percent
 
 READING = ("sep", "decimal", "encoding")
 SAMPLING = ("sampler", "seed", "draws", "chains", "cores")
 
 
-def fit(data: str, formula: str, report: str | None = None, **options: Any) -> bool:
+def fit(data: str, formula: str, **options: Any) -> bool:
     model = _model(formula, **_only(options, "model", "settings"))
-    level = _only(options, "prob")
-    _check_outputs(report=report, **level)
+    _check_outputs([data], **_only(options, "report", "save", "prob"))
     result = bz.fit(model, _table(data, options), **_only(options, *SAMPLING))
-    summary = result.summary(**level)
+    summary = result.summary(**_only(options, "prob"))
     note(*heading(result, summary))
     print_table(summary, **_only(options, "format"))
     note(result.verdict)
-    if report is not None:
-        note(f"Wrote {bz.report(result, report, **level)}")
+    if "save" in options:
+        note(f"Saved {bz.save(result, options['save'])}")
+    _write_report(result, options)
     return result.verdict.ok
 
 
+def predict(saved: str, data: str, **options: Any) -> bool:
+    result = bz.load(saved)
+    table = result.predict(_table(data, options), **_only(options, "prob", "seed"))
+    note(f"Predictions of {table.attrs['response']}, with {percent(table.attrs['prob'])} intervals")
+    print_table(table.rename_axis(index=table.index.name or "row"), **_only(options, "format"))
+    if not (verdict := posterior_of(result).sampling_verdict).ok:
+        note(verdict)
+    return verdict.ok
+
+
+def report(saved: str, file: str, **options: Any) -> bool:
+    _check_outputs([saved], report=file, **options)
+    result = bz.load(saved)
+    note(result.verdict)
+    _write_report(result, options | {"report": file})
+    return result.verdict.ok
+
+
+def compare_models(saved: list[str], **options: Any) -> bool:
+    _check_outputs(saved, **_only(options, "report"))
+    stems = [Path(path).stem for path in saved]
+    names = stems if len(set(stems)) == len(stems) else saved
+    result = bz.compare_models(dict(zip(names, map(bz.load, saved), strict=True)))
+    print_table(result.table, **_only(options, "format"))
+    note(*result.notes)
+    _write_report(result, options)
+    return result.ok
+
+
 def compare_samplers(data: str, formula: str, **options: Any) -> bool:
+    from bayeszoo.evaluation.sampler_comparison import brief, notes  # it imports Matplotlib
+
     model = _model(formula, **_only(options, "model", "settings"))
-    result = bz.compare_samplers(
-        model, _table(data, options), **_only(options, "samplers", *SAMPLING)
-    )
+    _check_outputs([data], **_only(options, "report"))
+    settings = _only(options, "samplers", *SAMPLING)
+    result = bz.compare_samplers(model, _table(data, options), **settings)
     plain = options.get("format", "table") == "table"
-    print_table(
-        sampler_comparison.brief(result) if plain else result.table, **_only(options, "format")
-    )
-    note(*sampler_comparison.notes(result))
+    print_table(brief(result) if plain else result.table, **_only(options, "format"))
+    note(*notes(result))
+    _write_report(result, options)
     return result.reference is not None
 
 
@@ -66,7 +98,9 @@ def _only(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options[name] for name in names if name in options}
 
 
-def _check_outputs(report: str | None = None, prob: float | None = None) -> None:
+def _check_outputs(
+    inputs: list[str], report: str | None = None, save: str | None = None, prob: float | None = None
+) -> None:
     """Refuse now what would otherwise be refused only after a long fit."""
     if prob is not None:
         check_probability(prob)
@@ -74,6 +108,16 @@ def _check_outputs(report: str | None = None, prob: float | None = None) -> None
         from bayeszoo.reports.writing import report_path  # plotting is slow to import
 
         report_path(report)
+    taken = {Path(path).resolve() for path in inputs}
+    for path in (destination(path).resolve() for path in (report, save) if path is not None):
+        if path in taken:
+            raise InputError(f"Writing {path.name!r} would overwrite another file of this command.")
+        taken.add(path)
+
+
+def _write_report(result: Any, options: dict[str, Any]) -> None:
+    if "report" in options:
+        note(f"Wrote {bz.report(result, options['report'], **_only(options, 'prob'))}")
 
 
 def _model(formula: str, model: str = "linear", settings: Iterable[str] = ()) -> Model:

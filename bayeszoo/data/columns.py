@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError, listing, unknown
 
 
@@ -24,6 +25,13 @@ def pick(table: pd.DataFrame, name: str) -> pd.Series:
     if isinstance(column := table[name], pd.DataFrame):
         raise InputError(f"The table has several columns named {name!r}. Rename all but one.")
     return column
+
+
+def as_numbers(column: pd.Series) -> Array:
+    """A typed column's numbers. A date is a count of days from the start of 1970."""
+    if column.dtype.kind == "M":
+        return (column.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+    return column.to_numpy(float)
 
 
 def level_name(value: object) -> str:

@@ -55,19 +55,23 @@ class Design:
         self.formula = Formula.parse(formula, list(source.columns))
         self.constants: Constants = copy.deepcopy(constants or {})
         self.findings: list[Finding] = []
+        if constants is None:  # a saved fit no longer has the columns that were subtracted
+            for name in self.formula.mentioned:
+                columns.pick(source, name)
         self._reserved = {"Intercept", *reserved}
         self.kinds: dict[str, Kind] = {
             name: columns.learn(columns.pick(source, name)) for name in self.formula.columns
         }
-        self.table = self._typed(source, self.formula.columns)
+        # In the table's own order, so that '.' means the same when a saved fit is opened.
+        self.table = self._typed(source, [name for name in source.columns if name in self.kinds])
         self.complete: Array = self.table.notna().all(axis=1).to_numpy()
         self._account_for_gaps()
 
         used = self.table[self.complete]
-        values = {factor: self._values(factor, used) for factor in self.formula.factors}
+        values = {factor: self.values(factor, used) for factor in self.formula.factors}
         self.levels = self._learn_levels(values, baseline or {})
         if self.formula.response is not None:
-            outcome = self._values(self.formula.response, used, single=True)
+            outcome = self.values(self.formula.response, used, single=True)
             self.response = response(self.formula.response.label, outcome)
         self.training, self.layout = self._encode(used, with_response=True)
         self.means: Array = self.training.predictors.mean(axis=0)
@@ -105,20 +109,14 @@ class Design:
         aliases = {}
         for term, span in zip(self.formula.terms, self.layout.term_columns, strict=True):
             spans.setdefault(term_label(term), span)
-            aliases[":".join(map(_bare_name, term))] = span
+            aliases[":".join(map(bare_name, term))] = span
         if name not in spans and name not in aliases:
             raise unknown("term", name, spans)
         return (aliases | spans)[name]
 
-    def redundant(self, among: Array, *, centred: bool) -> list[str]:
-        """The labels of the columns that take part in an exact linear dependence."""
-        matrix = (self.training.predictors[:, among] - centred * self.means[among]) / self.scales[
-            among
-        ]
-        _, strengths, directions = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
-        rank = int((strengths > 1e-11 * np.sqrt(len(matrix))).sum())
-        involved = np.abs(directions[rank:]).max(axis=0, initial=0) > 1e-6
-        return [self.labels[column] for column in among[involved]]
+    def encode(self, table: pd.DataFrame, fixed: Mapping[Expression, Any]) -> Rows:
+        """Encode typed, complete rows, with some factors' values given and not computed."""
+        return self._encode(table, with_response=False, fixed=fixed)[0]
 
     def _typed(self, source: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         typed = {name: self.kinds[name].read(columns.pick(source, name)) for name in names}
@@ -136,7 +134,7 @@ class Design:
         message = f"Dropped {dropped} of {len(self.table):,} for missing values: {gaps}."
         self.findings.append(Finding("dropped_rows", message))
 
-    def _values(self, expression: Expression, table: pd.DataFrame, single: bool = False) -> Any:
+    def values(self, expression: Expression, table: pd.DataFrame, single: bool = False) -> Any:
         """An expression's values: a factor, a vector of numbers, or a basis of several."""
         values = expression.evaluate(table, self.constants)
         if isinstance(values, pd.Categorical):
@@ -169,29 +167,37 @@ class Design:
             if isinstance(value, pd.Categorical)
         }
         for name, level in baseline.items():
-            factors = [factor for factor in levels if name in (factor.label, _bare_name(factor))]
+            factors = [factor for factor in levels if name in (factor.label, bare_name(factor))]
             if not factors:
-                raise unknown("factor in baseline:", name, map(_bare_name, levels))
+                raise unknown("factor in baseline:", name, map(bare_name, levels))
             for factor in factors:
                 if (first := level_name(level)) not in levels[factor]:
                     raise unknown(f"baseline level of {name!r}:", level, levels[factor])
                 levels[factor].sort(key=first.__ne__)
         return levels
 
-    def _encode(self, table: pd.DataFrame, with_response: bool) -> tuple[Rows, Layout]:
-        values = {factor: self._values(factor, table) for factor in self.formula.factors}
+    def _encode(
+        self,
+        table: pd.DataFrame,
+        with_response: bool,
+        fixed: Mapping[Expression, Any] | None = None,
+    ) -> tuple[Rows, Layout]:
+        fixed = fixed or {}
+        values = {
+            f: fixed[f] if f in fixed else self.values(f, table) for f in self.formula.factors
+        }
         for factor, levels in self.levels.items():
-            values[factor] = pd.Series(columns.recode(values[factor], levels, _bare_name(factor)))
+            values[factor] = pd.Series(columns.recode(values[factor], levels, bare_name(factor)))
         predictors, layout = expand(self.formula, values, len(table), self._reserved)
         if len(overflowed := np.flatnonzero(~(np.abs(predictors).max(axis=0) < 1e100))):
             too_large = listing(layout.labels[column] for column in overflowed)
             raise InputError(f"{too_large} has values too large to compute with. Rescale it.")
         arrays = {"predictors": predictors}
         if self.formula.offsets:
-            offsets = [self._values(offset, table, single=True) for offset in self.formula.offsets]
+            offsets = [self.values(offset, table, single=True) for offset in self.formula.offsets]
             arrays["offset"] = np.sum(offsets, axis=0)
         if with_response and self.formula.response is not None:
-            outcome = self._values(self.formula.response, table, single=True)
+            outcome = self.values(self.formula.response, table, single=True)
             arrays["response"] = self.response.encode(outcome)
         return Rows(table.index, arrays), layout
 
@@ -202,5 +208,6 @@ class Design:
         return np.where(varies, predictors.std(axis=0), np.where(self.means, abs(self.means), 1))
 
 
-def _bare_name(factor: Expression) -> str:
+def bare_name(factor: Expression) -> str:
+    """A factor's label, without any C(...) around it."""
     return factor.arguments[0].label if factor.function == "C" else factor.label

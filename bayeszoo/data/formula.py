@@ -20,6 +20,7 @@ class Formula:
     intercept: bool
     terms: tuple[Term, ...]
     offsets: tuple[Expression, ...]
+    mentioned: tuple[str, ...]  # every column named in the text, even if only to be subtracted
 
     @classmethod
     def parse(cls, text: str, available: Sequence[str]) -> "Formula":
@@ -42,6 +43,7 @@ class Formula:
             intercept=() in terms,
             terms=tuple(term for term in terms if term and term[0] not in offsets),
             offsets=tuple(term[0] for term in terms if term and term[0] in offsets),
+            mentioned=tuple(_columns(t for t in tokens if isinstance(t, Expression))),
         )
 
     def spelt_with(self, terms: Sequence[Term]) -> str:

@@ -50,19 +50,20 @@ class SamplerComparison:
             disagreements with the reference, in Monte Carlo errors.
         reference: The sampler that the others were checked against, if any passed its checks.
         traces: Each sampler's draws.
+        subject: The model, in words.
     """
 
     table: pd.DataFrame
     reference: str | None
     traces: Mapping[str, xr.DataTree]
+    subject: str
     _draws: Mapping[str, Draws]
-    _subject: str
 
     @property
     def recommendation(self) -> str:
         passed = self.table[self.table["ok"]]
         if not len(good := passed[passed["agrees"]]):
-            return "Use none of these: no sampler both passed its checks and found the reference."
+            return "Trust none of these: no sampler both passed its checks and found the reference."
         if len(good) < len(passed) and self.reference != "exact":
             return "Trust none yet: samplers that passed their own checks disagree with each other."
         best, speed = good["ess_per_second"].idxmax(), good["ess_per_second"].max()
@@ -133,7 +134,7 @@ def compare_samplers(
         pairs = [(bench.draws[key], bench.traces[key]) for key in (name, str(reference))]
         table.loc[name, ["mean_error", "interval_error"]] = disagreement(*pairs[0], *pairs[1])
     table["agrees"] = table[["mean_error", "interval_error"]].max(axis=1) < MAX_DISAGREEMENT
-    return SamplerComparison(table, reference, bench.traces, bench.draws, bench.subject)
+    return SamplerComparison(table, reference, bench.traces, bench.subject, bench.draws)
 
 
 class _Bench:

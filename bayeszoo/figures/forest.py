@@ -29,11 +29,20 @@ def forest(summary: pd.DataFrame) -> Figure:
         axis.vlines(end, positions - 0.25, positions + 0.25, colours, linewidth=1.2)
     axis.scatter(mean, positions, s=14, c=colours, zorder=3)
     axis.set(xlim=(-1.06, 1.06), ylim=(len(summary) - 0.5, -0.5), xticks=[0])
-    axis.set_yticks(positions, [plain(label, 34) for label in summary.index])
+    axis.set_yticks(positions, [plain(label, 40) for label in summary.index])
     ends = [interval(row.lower, row.upper) for row in summary.itertuples()]
     numbers = axis.secondary_yaxis("right")
     numbers.set_yticks(positions, ends)
     for side in (axis, numbers):
         side.tick_params(length=0, labelsize=9)
         side.spines[:].set_visible(False)
+    return figure
+
+
+def differences(values: pd.Series, errors: pd.Series, label: str) -> Figure:
+    figure, (axis,) = panels(height=0.9 + 0.38 * len(values))
+    axis.axvline(0, color=GREY, linewidth=0.8)
+    axis.errorbar(values, range(len(values)), xerr=2 * errors, fmt="o", color=BLUE, capsize=3)
+    axis.set_yticks(range(len(values)), [plain(name, 30) for name in values.index])
+    axis.set(xlabel=label, ylim=(len(values) - 0.5, -0.5))
     return figure

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.responses import Classes, Counts, Response
-from bayeszoo.figures.canvas import BLUE, INK, from_arviz, plain
+from bayeszoo.figures.canvas import BLUE, INK, from_arviz, legend, panels, plain
 
 # A rootogram has a mark for every count, which stops being readable beyond this.
 MAX_ROOTOGRAM_COUNT = 60
@@ -33,6 +33,30 @@ def predictive_check(response: Response, observed: Array, replicated: Array) -> 
     return _densities(response, observed.astype(float), replicated[:40].astype(float))
 
 
+def rank_uniformity(ranks: Array) -> Figure:
+    tree = xr.DataTree.from_dict({"ranks": xr.Dataset({"y": ("row", ranks)})})
+    figure = from_arviz(azp.plot_ecdf_pit, tree, 2.6, group="ranks", sample_dims=["row"])
+    for note in figure.axes[0].texts:  # the p-value, which the curve can run through
+        note.set(transform=figure.axes[0].transAxes, position=(0.01, 1.02), va="bottom")
+    figure.axes[0].set(title="", xlabel="rank within the prediction", ylabel="excess share of rows")
+    return figure
+
+
+def prior_spread(response: Response, observed: Array, simulated: Array) -> Figure:
+    """Cumulative distributions, which stay readable however wide a prior is."""
+    figure, (axis,) = panels(height=3.0)
+    for values in simulated[:60]:
+        axis.ecdf(values, color=BLUE, alpha=0.25, linewidth=0.8, compress=True)
+    seen = axis.ecdf(observed, color=INK, linewidth=2, compress=True)
+    axis.set(xlabel=plain(response.label), ylabel="share of rows at or below")
+    if isinstance(response, Classes):
+        axis.set_xticks(range(len(response.levels)), [plain(name, 14) for name in response.names])
+    elif isinstance(response, Counts):
+        axis.set_xscale("symlog", linthresh=1)
+    legend(figure, {"observed": seen, "simulated from the prior": Line2D([], [], color=BLUE)})
+    return figure
+
+
 def _densities(response: Response, observed: Array, replicated: Array) -> tuple[Figure, str]:
     # Heavy tails would otherwise stretch the axis until the data are a spike.
     margin = np.ptp(observed) or 1.0
@@ -45,8 +69,7 @@ def _densities(response: Response, observed: Array, replicated: Array) -> tuple[
         num_samples=len(shown),
     )
     figure.axes[0].set(title="", xlabel=plain(response.label))
-    handles = [Line2D([], [], color=INK), Line2D([], [], color=BLUE, alpha=0.5)]
-    figure.axes[0].legend(handles, ["observed", "simulated"], frameon=False)
+    legend(figure, {"observed": Line2D([], [], color=INK), "simulated": Line2D([], [], color=BLUE)})
     return figure, (
         f"The {'cumulative ' if few_values else ''}distribution of the response in the data and "
         f"in {len(shown)} tables simulated by the model. The data should look like one of them."

@@ -20,12 +20,12 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FrozenFunctionGraph
-from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs, io_toposort
 from pytensor.tensor.random.type import RandomGeneratorType
 
+from bayeszoo.graphs.batching import vectorised
 from bayeszoo.graphs.kernels import kernel
 from bayeszoo.graphs.program import Program
 
@@ -145,7 +145,7 @@ def _batched(structure: FrozenFunctionGraph, count: int) -> FrozenFunctionGraph:
     inputs, outputs = _thawed(structure)
     stacked = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs[:count]}
     with lean_pytensor():
-        results = vectorize_graph(_inlined(inputs, outputs), stacked)
+        results = vectorised(_inlined(inputs, outputs), stacked)
     length = stacked[inputs[0]].shape[0]
     results = [
         result if result.ndim > output.ndim else pt.broadcast_to(result, (length, *result.shape))

@@ -7,9 +7,11 @@ import operator
 from collections.abc import Callable
 from functools import partial, reduce, singledispatch
 from operator import itemgetter
+from threading import Lock
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor import scalar
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
@@ -17,6 +19,7 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.subtensor import IncSubtensor, unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string
 
 from bayeszoo.arrays import Array
@@ -32,11 +35,13 @@ def kernel(op: Op, node: Apply) -> Kernel:
     """A function of the node's inputs that returns its output, or a list of its outputs."""
     node = Apply(op, [i.type() for i in node.inputs], [o.type() for o in node.outputs])
     op.prepare_node(node, None, None, "py")
+    lock = Lock()
 
     def perform(*inputs: Any) -> Any:
         outputs: list[list[Any]] = [[None] for _ in node.outputs]
         arrays = [np.asarray(x) if isinstance(x, np.generic) else x for x in inputs]
-        op.perform(node, arrays, outputs)
+        with lock:  # some operations keep working storage on their node
+            op.perform(node, arrays, outputs)
         return outputs[0][0] if len(outputs) == 1 else [cell[0] for cell in outputs]
 
     return perform
@@ -56,7 +61,10 @@ def _switch(condition: Array, yes: Array, no: Array) -> Array:
     hits = np.count_nonzero(condition)
     if hits in (0, condition.size):
         chosen, other = (yes, no) if hits else (no, yes)
-        if condition.shape == chosen.shape and other.size == 1 and chosen.dtype == np.float64:
+        if (
+            chosen.dtype == np.float64
+            and np.broadcast(condition, other, chosen).shape == chosen.shape
+        ):
             return chosen
     return np.where(condition, yes, no)
 
@@ -139,7 +147,32 @@ def _dot(op: Dot, node: Apply) -> Kernel:
 
 @kernel.register(Blockwise)
 def _blockwise(op: Blockwise, node: Apply) -> Kernel:
-    return _batched_product if isinstance(op.core_op, Dot) else _perform(op, node)
+    if isinstance(op.core_op, Dot):
+        return _batched_product
+    axes = op.batch_ndim(node)
+    if isinstance(op.core_op, IncSubtensor) and all(x.type.shape == (1,) for x in node.inputs[2:]):
+        return partial(_batched_update, op.core_op)
+    core = [pt.tensor(dtype=x.dtype, shape=x.type.shape[axes:]) for x in node.inputs]
+    function = kernel(op.core_op, op.core_op.make_node(*core))
+
+    def loop(*inputs: Array) -> Any:
+        batch = np.broadcast_shapes(*(x.shape[:axes] for x in inputs))
+        spread = [np.broadcast_to(x, batch + x.shape[axes:]) for x in inputs]
+        results = [function(*(x[index] for x in spread)) for index in np.ndindex(batch)]
+        columns = [results] if len(node.outputs) == 1 else zip(*results, strict=True)
+        outputs = [np.reshape(column, batch + np.shape(column[0])) for column in columns]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    return loop
+
+
+def _batched_update(op: IncSubtensor, x: Array, y: Array, *indices: Array) -> Array:
+    """Set or add to the same part of every member of a batch."""
+    where = slice(None), *unflatten_index_variables([i[0] for i in indices], op.idx_list)
+    result = np.array(np.broadcast_to(x, (max(len(x), len(y)), *x.shape[1:])))
+    y = np.expand_dims(y, tuple(range(1, 1 + result[where].ndim - y.ndim)))
+    result[where] = y if op.set_instead_of_inc else result[where] + y
+    return result
 
 
 def _batched_product(left: Array, right: Array) -> Array:

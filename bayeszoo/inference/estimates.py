@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
+from bayeszoo.data.redundancy import redundant
 from bayeszoo.errors import InputError, listing
 from bayeszoo.graphs.graph import lean_pytensor
 from bayeszoo.inference.posterior import Posterior, design_for
@@ -84,9 +85,8 @@ def mle(model: Model, data: pd.DataFrame) -> MaximumLikelihood:
 
 
 def _require_maximum(design: Design) -> None:
-    everything = np.arange(len(design.labels))
-    if redundant := design.redundant(everything, centred=design.formula.intercept):
-        cause = f"{listing(redundant)} is constant or a combination of other columns"
+    if labels := redundant(design, centred=design.formula.intercept):
+        cause = f"{listing(labels)} is constant or a combination of other columns"
     elif separating := separating_labels(design):
         cause = f"{listing(separating)} predicts some responses perfectly (separation)"
     elif design.empty_classes:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from threading import Lock
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,10 @@ import xarray as xr
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
+from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import jackknife_covariance, with_covariance
+from bayeszoo.diagnostics.loo import Loo, leave_one_out
 from bayeszoo.diagnostics.precision import precision, stacked
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
@@ -22,7 +26,7 @@ from bayeszoo.inference.sampling import Options, chosen_seed, solve
 from bayeszoo.models.base import Model, Predictor
 from bayeszoo.runtime import blocks, serial_blas
 
-BLOCK_ELEMENTS = 2**18
+BLOCK_ELEMENTS = 2**17
 
 
 def design_for(model: Model, data: object) -> Design:
@@ -107,6 +111,45 @@ class Posterior:
             return self.predictor
         return self.model.predictor(self.design, self.interval_draws)
 
+    def predictor_on(self, count: int) -> Predictor:
+        """The `interval_predictor`, on at most this many evenly spaced draws."""
+        if count >= self.count:
+            return self.interval_predictor
+        chosen = np.arange(count) * self.count // count
+        draws = {name: values[chosen] for name, values in self.interval_draws.items()}
+        return self.model.predictor(self.design, draws)
+
+    def some_rows(self, limit: int) -> Array:
+        """The positions of at most `limit` training rows, chosen the same way every time."""
+        rng = np.random.default_rng(self.seed_for_simulation())
+        return np.sort(rng.permutation(len(self.design.training))[:limit])
+
+    @cached_property
+    def loo(self) -> Loo:
+        total, lock = np.zeros(self.count), Lock()
+
+        def of_block(rows: Rows) -> Array:
+            log_likelihood = np.ascontiguousarray(self.predictor.log_likelihood(rows).T)
+            pointwise, influence = leave_one_out(log_likelihood)
+            with lock:
+                total[:] += influence
+            return pointwise
+
+        rows = self.design.training
+        values = np.concatenate(self.over_blocks(of_block, rows, "Leave-one-out"))
+        by_chain = {"elpd": self.count * total.reshape(self.options.chains, -1)}
+        error = precision(by_chain, self.idata)["mcse"].item()
+        return Loo(pd.DataFrame(values, rows.index, ["elpd", "p", "pareto_k"]), error)
+
+    @property
+    def annotations(self) -> dict[str, Any]:
+        """What every table of results says about itself, in its `attrs`."""
+        response = self.design.response
+        facts = {"response": response.label, "kind": self.interval_kind}
+        if isinstance(response, Classes) and len(response.levels) == 2:
+            facts["event"] = response.levels[1]
+        return facts
+
     @property
     def count(self) -> int:
         return self.options.chains * self.options.draws
@@ -115,9 +158,11 @@ class Posterior:
         # Offset, so that simulated noise does not repeat the numbers that made the draws.
         return (self.options.seed if seed is None else chosen_seed(seed)) + 2**64
 
-    def over_blocks[T](self, work: Callable[[Rows], T], rows: Rows, title: str) -> list[T]:
+    def over_blocks[T](
+        self, work: Callable[[Rows], T], rows: Rows, title: str, draws: int | None = None
+    ) -> list[T]:
         """Apply `work` to a block of rows at a time, so that draws × rows never fills memory."""
-        spans = blocks(len(rows), BLOCK_ELEMENTS // self.count) or [slice(0)]
+        spans = blocks(len(rows), BLOCK_ELEMENTS // (draws or self.count)) or [slice(0)]
         with serial_blas(), lean_pytensor():
             # The first block runs alone, because it also builds the graphs that all of them use.
             first = work(rows[spans[0]])

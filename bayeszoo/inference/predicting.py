@@ -50,10 +50,15 @@ def under_index(table: pd.DataFrame, complete: Array, data: object) -> pd.DataFr
     return table.set_axis(as_frame(data).index)
 
 
-def _columns(response: Response) -> list[str]:
+def estimate_columns(response: Response) -> list[str]:
     if isinstance(response, Classes):
         return [f"p_{name}{end}" for name in response.names for end in ("", "_lower", "_upper")]
-    return ["estimate", "lower", "upper", "pred_lower", "pred_upper"]
+    return ["estimate", "lower", "upper"]
+
+
+def _columns(response: Response) -> list[str]:
+    new_observation = [] if isinstance(response, Classes) else ["pred_lower", "pred_upper"]
+    return estimate_columns(response) + new_observation
 
 
 def _predict_block(posterior: Posterior, prob: float, seed: int, rows: Rows) -> Array:

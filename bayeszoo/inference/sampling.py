@@ -1,9 +1,12 @@
 """Running a sampler, and choosing one: where samplers meet their diagnostics."""
 
+import platform
 import secrets
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -116,7 +119,12 @@ def draw_from(target: Target, options: Options) -> tuple[xr.DataTree, Verdict]:
             trace = options.sampler.sample(target, options.new_run())
             trace.attrs["sampler_choice"] = "It was asked for."
             verdict = diagnose(trace)
-    trace.attrs |= {"evaluations": target.evaluations, "seed": str(options.seed)}
+    trace.attrs |= {
+        "evaluations": target.evaluations,
+        "seed": str(options.seed),
+        "requested_sampler": f"bz.{options.sampler!r}" if options.sampler else "'auto'",
+        "versions": _versions(),
+    }
     return trace, verdict
 
 
@@ -158,3 +166,10 @@ def _ladder(target: Target, options: Options, failures: set[str]) -> Iterator[tu
         return
     target_accept = 0.98 if "divergences" in failures else 0.85
     yield NUTS(target_accept=target_accept, tune=1000, thin=3), "A longer, finer run of NUTS"
+
+
+@cache
+def _versions() -> str:
+    packages = ("bayeszoo", "pymc", "pytensor", "arviz-stats", "nutpie", "numpy", "formulaic")
+    python = f"Python {platform.python_version()}"
+    return ", ".join([*(f"{name} {version(name)}" for name in packages), python])

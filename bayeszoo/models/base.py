@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from inspect import isabstract
 from typing import Any, ClassVar, Protocol, Self
@@ -18,6 +18,7 @@ from bayeszoo.data.formula import read_tokens
 from bayeszoo.data.functions import Constants
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, require_choice
+from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import lean_pytensor
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.graphs.simulation import forward_draws
@@ -108,6 +109,40 @@ class Model(ABC):
             for variable, labels in self.labels(design).items()
             for position, label in enumerate(labels)
         }
+
+    @abstractmethod
+    def describe_priors(self, design: Design) -> dict[str, str]:
+        """Each parameter's prior as text, in the data's units."""
+
+    def equations(self, design: Design) -> list[str]:
+        return [self.equation]
+
+    def reading(self, design: Design) -> str:
+        """How to read the parameters, in a sentence or two."""
+        return ""
+
+    def estimand(self, response: str) -> str:
+        """What the regression function is, in words."""
+        return f"the mean of {response}"
+
+    @property
+    def ratio(self) -> str | None:
+        """What exp(coefficient) multiplies, such as the odds."""
+        return None
+
+    def design_findings(self, design: Design) -> Iterable[Finding]:
+        """What can be said against fitting this model to this table, before any draw."""
+        return ()
+
+    def misfit(
+        self, design: Design, draws: Mapping[str, Array], fitted: Callable[[], Array]
+    ) -> Iterable[Finding]:
+        """Signs of a wrong likelihood. `fitted` gives each row's fitted mean and its variance."""
+        return ()
+
+    def prior_scores(self, design: Design, draws: Mapping[str, Array]) -> dict[str, Array]:
+        """By label, draws on the scale on which their prior is standard normal."""
+        return {}
 
     def prior_draws(self, design: Design, count: int, rng: np.random.Generator) -> dict[str, Array]:
         with lean_pytensor():

@@ -12,7 +12,7 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError
 from bayeszoo.gaussian import LOG_TAU, LinearUpdate
 from bayeszoo.models.prior import Law
-from bayeszoo.models.regression import Priors
+from bayeszoo.models.priors import Priors
 
 GRID_POINTS = 2048
 # The grid for σ ends where its log density has fallen by this much.

@@ -1,15 +1,19 @@
 """Linear regression."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import pymc as pm
 
+from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
+from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.models.conjugate import LinearPosterior, is_conjugate, sufficient_rows
+from bayeszoo.models.misfit import outliers
 from bayeszoo.models.prior import Law, Prior
 from bayeszoo.models.regression import Parameters, Regression
 
@@ -32,6 +36,12 @@ class Linear(Regression):
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return pm.Normal.dist(eta, parameters["sigma"])
+
+    def misfit(
+        self, design: Design, draws: Mapping[str, Array], fitted: Callable[[], Array]
+    ) -> Iterable[Finding]:
+        sigma = self.fixed.get("sigma") or float(draws["sigma"].mean())
+        return outliers(design.training, fitted(), sigma)
 
     def condensed(self, rows: Rows) -> Rows:
         return sufficient_rows(rows)

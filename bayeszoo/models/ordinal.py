@@ -33,7 +33,6 @@ class Ordinal(Regression):
     order: Sequence[Any] | None = None
     link: str = "probit"
 
-    equation = "P(y ≤ class) = F(cut − η), with F the link's distribution function"
     log_concave = True
 
     def __post_init__(self) -> None:
@@ -49,6 +48,14 @@ class Ordinal(Regression):
     @property
     def link_function(self) -> Link:
         return PROBIT if self.link == "probit" else LOGIT
+
+    @property
+    def equation(self) -> str:
+        return f"P(y ≤ class) = {'Φ' if self.link == 'probit' else 'logistic'}(cut − η)"
+
+    @property
+    def ratio(self) -> str | None:
+        return "cumulative odds" if self.link == "logit" else None
 
     def response(self, label: str, values: Any) -> Classes:
         return Classes.in_order(label, values, self.order)

@@ -1,14 +1,19 @@
 """Poisson regression."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeszoo.arrays import Array
+from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Counts
+from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.links import LOG
+from bayeszoo.models.misfit import overdispersion
 from bayeszoo.models.regression import Parameters, Regression
 
 
@@ -25,3 +30,8 @@ class Poisson(Regression):
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return pm.Poisson.dist(pt.exp(eta))
+
+    def misfit(
+        self, design: Design, draws: Mapping[str, Array], fitted: Callable[[], Array]
+    ) -> Iterable[Finding]:
+        return overdispersion(design.training, fitted())

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.replace import vectorize_graph
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError
+from bayeszoo.graphs.batching import vectorised
 from bayeszoo.graphs.graph import Graph, Tensor, random_function
 
 type Tensors = Mapping[str, Tensor]
@@ -30,22 +30,25 @@ class RegressionPredictor:
         likelihood: Callable[[Tensor, Tensors], Tensor],
         inverse_link: Callable[[Tensor], Tensor],
     ) -> None:
-        self._response = design.response
+        self._design = design
         self._draws = list(draws.values())
         self._inverse_link = inverse_link
         self._likelihood = likelihood
         arrays = design.training.arrays
         self._data = {name: _like(array) for name, array in arrays.items() if name != "response"}
         self._observed = _like(arrays["response"])
-        self._parameters = {name: _like(values[0]) for name, values in draws.items()}
+        self._parameters = {
+            name: pt.tensor(shape=values.shape[1:]) for name, values in draws.items()
+        }
         self._eta = linear_predictor(self._data, self._parameters)
 
     def estimate(self, rows: Rows) -> Array:
-        if not isinstance(self._response, Classes):
+        if not isinstance(self._design.response, Classes):
             return self._regression_function(*self._arguments(rows))[0]
-        codes = range(len(self._response.levels))
-        each = [self.log_likelihood(rows.having(response=np.full(len(rows), k))) for k in codes]
-        return np.exp(np.moveaxis(np.array(each), 0, -1))
+        each = self._class_log_probabilities(*self._arguments(rows), np.zeros(len(rows), np.int64))
+        if len(each) == 1:
+            return np.stack([-np.expm1(each[0]), np.exp(each[0])]).transpose(1, 2, 0)
+        return np.exp(each).transpose(1, 2, 0)
 
     def replicate(self, rows: Rows, rng: np.random.Generator) -> Array:
         try:
@@ -61,26 +64,36 @@ class RegressionPredictor:
     def _arguments(self, rows: Rows) -> list[Array]:
         return [*self._draws, *(rows.arrays[name] for name in self._data)]
 
-    def _over_draws(self, output: Tensor, *more: Tensor) -> Callable[..., list[Any]]:
-        graph = Graph.of([*self._parameters.values(), *self._data.values(), *more], [output])
+    def _over_draws(self, outputs: list[Tensor], *more: Tensor) -> Callable[..., list[Any]]:
+        graph = Graph.of([*self._parameters.values(), *self._data.values(), *more], outputs)
         return graph.stabilised(checked=False).batched(len(self._parameters)).function()
 
     @cached_property
     def _regression_function(self) -> Callable[..., list[Any]]:
-        return self._over_draws(self._inverse_link(self._eta))
+        return self._over_draws([self._inverse_link(self._eta)])
 
     @cached_property
     def _log_likelihood(self) -> Callable[..., list[Any]]:
         outcome = self._likelihood(self._eta, self._parameters)
-        return self._over_draws(pm.logp(outcome, self._observed), self._observed)
+        return self._over_draws([pm.logp(outcome, self._observed)], self._observed)
+
+    @cached_property
+    def _class_log_probabilities(self) -> Callable[..., list[Any]]:
+        """Of each class, given a vector of zeros; of two classes, only the second."""
+        outcome, count = (
+            self._likelihood(self._eta, self._parameters),
+            len(self._design.classes.levels),
+        )
+        each = [pm.logp(outcome, self._observed + code) for code in range(count == 2, count)]
+        return self._over_draws(each, self._observed)
 
     @cached_property
     def _draw(self) -> Callable[..., list[Any]]:
         # Batching the random draw itself could share one noise among draws, so only η is batched.
-        stacked = {name: _like(v) for name, v in zip(self._parameters, self._draws, strict=True)}
-        eta = vectorize_graph(
-            self._eta, {self._parameters[name]: stacked[name] for name in stacked}
-        )
+        stacked = {
+            name: pt.tensor(shape=(None, *v.type.shape)) for name, v in self._parameters.items()
+        }
+        (eta,) = vectorised([self._eta], {self._parameters[k]: v for k, v in stacked.items()})
         outcome = self._likelihood(eta, {name: v[:, None] for name, v in stacked.items()})
         return random_function([*stacked.values(), *self._data.values()], [outcome])
 

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
+from scipy import special
 
 from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError, require_between, require_choice
@@ -113,6 +114,24 @@ class Law:
         return given.get("mu", 0.0), given["tau"] ** -0.5 if "tau" in given else given.get(
             "sigma", 1.0
         )
+
+    def normal_scores(self, values: Array) -> Array | None:
+        """Φ⁻¹ of each value's distribution function, or None where that is not at hand."""
+        given = self.arguments
+        if any(isinstance(argument, Times) for argument in given.values()):
+            return None
+        if moments := self.as_normal():
+            return (values - moments[0]) / moments[1]
+        if "cov" in given:
+            return (values - given["mu"]) / np.sqrt(np.diag(given["cov"]))
+        if self.family.__name__ not in DISTRIBUTIONS:
+            return None
+        points = pt.tensor(shape=(None,) * values.ndim)
+        try:
+            log_cdf = self._checked([points], pm.logcdf(self._unnamed(), points))(values)[0]
+        except NotImplementedError:
+            return None
+        return np.clip(special.ndtri_exp(log_cdf), -8, 8)
 
     def describe(self, position: int | None = None) -> str:
         """As text. `position` picks one element of arguments that differ by coefficient."""

@@ -35,6 +35,9 @@ class Quantile(Regression):
         require_between("q", self.q, 0, 1)
         super().__post_init__()
 
+    def estimand(self, response: str) -> str:
+        return f"the {self.q:g} quantile of {response}"
+
     def default_scales(self, spread: float) -> dict[str, Law]:
         return {"scale": Law(pm.Exponential, {"scale": spread})}
 

@@ -1,7 +1,7 @@
 """A regression: one shared linear predictor, and a small likelihood for each family."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,43 +13,26 @@ import pytensor.tensor as pt
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.functions import Constants
+from bayeszoo.data.redundancy import redundancy_findings, redundant
 from bayeszoo.data.responses import Continuous, Response
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, listing
+from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import ROW, Problem, Warp
+from bayeszoo.models import wording
 from bayeszoo.models.base import Model, Predictor
 from bayeszoo.models.links import IDENTITY, Link
 from bayeszoo.models.prediction import RegressionPredictor
 from bayeszoo.models.prior import Law, Prior, check_scale
+from bayeszoo.models.priors import Priors
+from bayeszoo.models.separation import separation_findings
 from bayeszoo.models.slopes import Block, Slopes
 
 # A default prior lets one standard deviation of a predictor move η by this many of the response's.
 PRIOR_WIDTH = 2.5
 
 type Parameters = Mapping[str, Tensor]
-
-
-@dataclass(frozen=True, eq=False)
-class Priors:
-    """A regression's priors, resolved against its training rows.
-
-    Attributes:
-        scales: The family's own parameters. A number is a fixed value.
-        centre: The predictors' values at which `intercept` applies: their means for the default
-            prior, and zero for a user's.
-    """
-
-    scales: dict[str, Law | float]
-    slopes: Slopes
-    intercept: Law | None
-    centre: Array
-
-    @property
-    def laws(self) -> list[Law]:
-        """The priors of the intercept and the slopes."""
-        slopes = [block.law for block in self.slopes.blocks]
-        return [*slopes, self.intercept] if self.intercept else slopes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -250,6 +233,25 @@ class Regression(Model):
             self.link_function.inverse,
         )
 
+    def design_findings(self, design: Design) -> Iterable[Finding]:
+        return [*redundancy_findings(design), *separation_findings(design)]
+
+    def describe_priors(self, design: Design) -> dict[str, str]:
+        return self.priors(design).describe(self.labels(design))
+
+    def prior_scores(self, design: Design, draws: Mapping[str, Array]) -> dict[str, Array]:
+        return self.priors(design).normal_scores(self.labels(design), draws, set(self.settings))
+
+    def equations(self, design: Design) -> list[str]:
+        return wording.equations(self.equation, design)
+
+    def reading(self, design: Design) -> str:
+        return wording.reading(self.link_function, design)
+
+    @property
+    def ratio(self) -> str | None:
+        return self.link_function.ratio
+
     def _declare(self, priors: Priors) -> dict[str, Tensor]:
         model = pm.modelcontext(None)
         parameters = {
@@ -304,9 +306,9 @@ class Regression(Model):
         per_column = int(np.prod(priors.slopes.shape[1:]))
         columns = np.unique(np.concatenate(flat) // per_column)
         centred = priors.intercept is not None and priors.intercept.family is pm.Flat
-        if redundant := design.redundant(columns, centred=centred):
+        if labels := redundant(design, columns, centred=centred):
             raise InputError(
-                f"Under a flat prior the data cannot determine {listing(redundant)}: constant, or "
+                f"Under a flat prior the data cannot determine {listing(labels)}: constant, or "
                 "a combination of other columns. Drop a column, or use a proper prior."
             )
 

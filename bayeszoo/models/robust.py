@@ -42,6 +42,9 @@ class Robust(Regression):
     def log_concave(self) -> bool:
         return self.errors == "laplace"
 
+    def estimand(self, response: str) -> str:
+        return f"the median of {response}"
+
     def default_scales(self, spread: float) -> dict[str, Law]:
         scales = {"scale": Law(pm.Exponential, {"scale": spread})}
         if self.errors == "student":

@@ -1,14 +1,34 @@
 """Separation: directions in which the likelihood keeps rising, so the data alone set no bound."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.optimize import linprog
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes, Counts
+from bayeszoo.errors import listing
+from bayeszoo.findings import Finding
 
 TOLERANCE = 1e-6
 ROWS_PER_ROUND = 100
+
+
+def separation_findings(design: Design) -> Iterator[Finding]:
+    if empty := design.empty_classes:
+        yield Finding(
+            "empty_class",
+            f"No row is in the class {listing(empty)}. It keeps its cutpoint and its probability, "
+            "which rest partly on the prior.",
+        )
+    if labels := separating_labels(design):
+        yield Finding(
+            "separation",
+            f"Separation: {listing(labels)} predicts the response perfectly on some rows, so the "
+            "data give the direction of that effect and only the prior limits its size. Choose "
+            "that prior with care, merge levels, or collect more rows.",
+        )
 
 
 def separating_labels(design: Design) -> list[str]:

@@ -14,7 +14,8 @@ from bayeszoo.errors import InputError, require_flag
 from bayeszoo.graphs.problem import Warp
 from bayeszoo.models.linear import Linear
 from bayeszoo.models.prior import Law, Prior, Times
-from bayeszoo.models.regression import Priors, Regression
+from bayeszoo.models.priors import Priors
+from bayeszoo.models.regression import Regression
 
 
 @dataclass(frozen=True, kw_only=True)

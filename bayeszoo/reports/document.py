@@ -18,7 +18,7 @@ class Banner:
     """The one sentence that says whether to trust what follows."""
 
     text: str
-    ok: bool
+    mood: str  # "ok", "caution" or "bad"
     kind = "banner"
 
 

@@ -1,34 +1,161 @@
-"""The report on one fit."""
+"""The report on one fit, section by section in reading order."""
 
-import numpy as np
+from collections.abc import Iterable
+
+import pandas as pd
 
 from bayeszoo import display
-from bayeszoo.figures.forest import forest
-from bayeszoo.figures.predictive import predictive_check
-from bayeszoo.fitting import Fit, heading, posterior_of
-from bayeszoo.reports.document import Banner, Bullets, Document, Paragraph, Picture, Section, Table
+from bayeszoo.diagnostics.intervals import KINDS
+from bayeszoo.diagnostics.statistics import check_statistics
+from bayeszoo.diagnostics.verdict import MAX_PARETO_K, MAX_R_HAT, MIN_ESS
+from bayeszoo.figures.canvas import spread_over
+from bayeszoo.fitting import Fit
+from bayeszoo.inference.sensitivity import SENSITIVE, prior_sensitivity
+from bayeszoo.reports.document import (
+    Banner,
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Paragraph,
+    Section,
+    Table,
+)
+from bayeszoo.reports.plots import Plots
+from bayeszoo.reports.sentences import effect_blocks
+from bayeszoo.text import counted, percent
+
+MAX_SENSITIVITIES = 100
 
 
-def fit_document(result: Fit, prob: float) -> Document:
-    posterior = posterior_of(result)
-    summary, verdict = result.summary(prob), result.verdict
-    rng = np.random.default_rng(posterior.seed_for_simulation())
-    rows = posterior.design.training
-    rows = rows[np.sort(rng.permutation(len(rows))[:2000])]
-    replicated = posterior.predictor.replicate(rows, rng)
-    check = predictive_check(posterior.design.response, rows.response, replicated)
-    _, facts, sampler = heading(result, summary)
-    banner = "The draws passed their checks." if verdict.ok else "Do not use these numbers."
-    findings = Bullets([finding.message for finding in verdict.findings])
-    intervals = Picture("forest", forest(summary), "Each term is drawn to its own scale.")
+def fit_document(fit: Fit, prob: float) -> Document:
+    plots = Plots(fit, prob)
+    sections = {
+        "Can this be trusted?": _trust(plots),
+        "What the data say": effect_blocks(plots.posterior, prob),
+        "Credible intervals": _intervals(plots),
+        "Effect curves": [plots.effects()],
+        "Does the model fit?": _checks(plots),
+        "The model and its priors": _model(plots),
+        "Sampler diagnostics": _sampler(plots),
+        "Data and reproduction": _provenance(plots),
+    }
+    kept = {title: [b for b in blocks if b is not None] for title, blocks in sections.items()}
     return Document(
-        f"{type(result.model).__name__} model",
-        result.model.formula,
+        f"{type(fit.model).__name__} model",
+        fit.model.formula,
+        [Section(title, blocks) for title, blocks in kept.items() if blocks],
+    )
+
+
+type Blocks = Iterable[Block | None]
+
+
+def _trust(plots: Plots) -> Blocks:
+    verdict = plots.fit.verdict
+    if not verdict.ok:
+        yield Banner("No. The sampler failed its checks, so do not use the numbers below.", "bad")
+    elif verdict.findings:
+        things = "findings" if len(verdict.findings) > 1 else "finding"
+        yield Banner(f"The computation passed its checks, but read the {things} below.", "caution")
+    else:
+        yield Banner("Yes. The computation passed its checks, and raised no findings.", "ok")
+    if verdict.findings:
+        yield Bullets([finding.message for finding in verdict.findings])
+
+
+def _intervals(plots: Plots) -> Blocks:
+    summary, model = plots.summary, plots.fit.model
+    kind = KINDS[summary.attrs["kind"]]
+    text = f"Posterior means with {percent(plots.prob)} {kind} credible intervals."
+    if summary.attrs["kind"] == "robust":
+        text += " These stay calibrated although the likelihood is only a working one."
+    yield Paragraph(f"{text} {model.reading(plots.design)}")
+    yield Table(display.readable(summary[["mean", "sd", "lower", "upper"]]))
+    yield plots.forest()
+
+
+def _checks(plots: Plots) -> Blocks:
+    rows, total = plots.checked_rows, len(plots.design.training)
+    if len(rows) < total:
+        yield Paragraph(f"These checks use {len(rows):,} of the {total:,} rows, chosen at random.")
+    if plots.fit.model.working_likelihood:
+        fitted = plots.posterior.predictor_on(200).estimate(rows).mean(axis=0)
+        yield Paragraph(
+            f"{(rows.response < fitted).mean():.1%} of the rows lie below the fit, which is the "
+            "check that matters here. The working likelihood is not meant to describe the whole "
+            "distribution, so it may fail the checks below without harm."
+        )
+    yield plots.predictive()
+    statistics = check_statistics(rows.response, plots.replicates, plots.design.response)
+    missed = list(statistics.index[statistics["p_value"] < 0.01])
+    outcome = f"does not reproduce the {', '.join(missed)}" if missed else "reproduces them all"
+    yield Paragraph(
+        f"Statistics of the data, and their 95% range in simulation. The model {outcome}."
+    )
+    yield Table(display.readable(statistics.drop(columns="p_value")))
+    yield plots.loo_calibration()
+
+
+def _model(plots: Plots) -> Blocks:
+    model, posterior = plots.fit.model, plots.posterior
+    yield Code("\n".join(model.equations(plots.design)))
+    priors = pd.Series(model.describe_priors(plots.design), name="prior, in the data's units")
+    table = priors.rename_axis("label").to_frame()
+    if posterior.sampling_verdict.ok:
+        labels = spread_over(list(posterior.by_label), MAX_SENSITIVITIES)
+        sensitivity = prior_sensitivity(posterior, labels)["prior"]
+        table["sensitivity"] = sensitivity.map("{:.2f}".format).reindex(table.index, fill_value="–")
+        count = int((sensitivity > SENSITIVE).sum())
+        yield Paragraph(
+            "Sensitivity is how far a posterior moves when all priors are made a little stronger "
+            f"or weaker. Above {SENSITIVE} the prior has a noticeable say, which is so for "
+            f"{counted(count, 'parameter') if count else 'none of them'}."
+        )
+    yield Table(table, numeric=False)
+    yield plots.prior_posterior()
+
+
+def _sampler(plots: Plots) -> Blocks:
+    idata, options = plots.fit.idata, plots.posterior.options
+    attrs, measures = idata.attrs, plots.summary[["mcse", "ess_bulk", "ess_tail", "r_hat"]]
+    yield Paragraph(
+        f"Sampler: {attrs['sampler']}, with {options.chains} × {options.draws:,} draws. "
+        f"{attrs['sampler_choice']}"
+    )
+    facts = [
+        f"Fewest effective draws: {measures[['ess_bulk', 'ess_tail']].min(axis=None):,.0f} "
+        f"(at least {MIN_ESS} are needed)."
+    ]
+    if "pareto_k" in attrs:
+        facts.append(f"Pareto k of the weights: {attrs['pareto_k']:.2f} (at most {MAX_PARETO_K}).")
+    elif not attrs.get("independent"):
+        facts.append(f"Largest R-hat: {measures['r_hat'].max():.3f} (at most {MAX_R_HAT}).")
+    if "sample_stats" in idata and "diverging" in idata["sample_stats"]:
+        facts.append(
+            f"Divergences: {int(idata['sample_stats']['diverging'].sum())} (none allowed)."
+        )
+    facts += [
+        f"Accepted {key.removeprefix('acceptance_').replace('_', ' ')} moves: {rate:.0%}."
+        for key, rate in attrs.items()
+        if key.startswith("acceptance_")
+    ]
+    yield Bullets(facts)
+    yield plots.sampler()
+
+
+def _provenance(plots: Plots) -> Blocks:
+    design, options, attrs = plots.design, plots.posterior.options, plots.fit.idata.attrs
+    dropped = len(design.table) - len(design.training)
+    yield Bullets(
         [
-            Section(
-                "Can it be trusted?", [Banner(banner, verdict.ok), findings, Paragraph(sampler)]
-            ),
-            Section("Intervals", [Paragraph(facts), Table(display.readable(summary)), intervals]),
-            Section("Does the model fit?", [Picture("predictive", *check)]),
-        ],
+            f"Rows used: {len(design.training):,}. Dropped for missing values: {dropped:,}.",
+            f"Seed: {options.seed}.",
+            f"Fitted with {attrs['versions']}.",
+        ]
+    )
+    yield Code(
+        f"import bayeszoo as bz\nfrom bayeszoo import Prior\n\nmodel = bz.{plots.fit.model!r}\n"
+        f"fit = bz.fit(model, data, sampler={attrs['requested_sampler']}, draws={options.draws}, "
+        f"chains={options.chains}, seed={options.seed})"
     )

@@ -1,32 +1,43 @@
 """A report, rendered through a template and written to disk."""
 
+import re
 from base64 import b64encode
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import jinja2
+from markupsafe import Markup
 
+from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError
+from bayeszoo.evaluation.model_comparison import ModelComparison
+from bayeszoo.evaluation.sampler_comparison import SamplerComparison
 from bayeszoo.figures.canvas import png
 from bayeszoo.files import PathLike, destination, replacing
 from bayeszoo.fitting import Fit
+from bayeszoo.reports.comparison_reports import model_document, sampler_document
+from bayeszoo.reports.document import Document, Picture
 from bayeszoo.reports.fit_report import fit_document
+from bayeszoo.runtime import serial_blas
 
 
-def report(result: Fit, path: PathLike, *, prob: float = 0.95) -> Path:
-    """Write a report as one self-contained HTML file, and return its path."""
+def report(
+    result: Fit | ModelComparison | SamplerComparison, path: PathLike, *, prob: float = 0.95
+) -> Path:
+    """Write a report on a fit or a comparison, and return its path.
+
+    Args:
+        path: Ending in `.html` for one self-contained file, or in `.md` for Markdown with its
+            figures in a folder beside it.
+        prob: The probability inside a fit's intervals.
+    """
     path = report_path(path)
-    document = fit_document(result, prob)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bayeszoo.reports"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    text = environment.get_template("report.html").render(
-        document=document,
-        source=lambda picture: "data:image/png;base64," + b64encode(png(picture.figure)).decode(),
-    )
+    check_probability(prob)
+    with serial_blas():
+        document = _document(result, prob)
+    text = _markdown(document, path) if path.suffix.lower() == ".md" else _html(document)
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
     return path
@@ -34,6 +45,58 @@ def report(result: Fit, path: PathLike, *, prob: float = 0.95) -> Path:
 
 def report_path(path: PathLike) -> Path:
     path = destination(path)
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"A report's name must end in .html, not {path.name!r}.")
+    if path.suffix.lower() not in (".html", ".htm", ".md"):
+        raise InputError(f"A report's name must end in .html or .md, not {path.name!r}.")
     return path
+
+
+def _document(result: object, prob: float) -> Document:
+    if isinstance(result, Fit):
+        return fit_document(result, prob)
+    if isinstance(result, ModelComparison):
+        return model_document(result)
+    if isinstance(result, SamplerComparison):
+        return sampler_document(result)
+    raise InputError(f"A report is of a fit or a comparison, not of {type(result).__name__}.")
+
+
+def _html(document: Document) -> str:
+    def inline(picture: Picture) -> str:
+        return "data:image/png;base64," + b64encode(png(picture.figure)).decode()
+
+    return _render("report.html", document, inline, autoescape=True)
+
+
+def _markdown(document: Document, path: Path) -> str:
+    folder = path.with_name(f"{path.stem}_figures")
+
+    def beside(picture: Picture) -> str:
+        with replacing(folder / f"{picture.name}.png", make_folder=True) as temporary:
+            temporary.write_bytes(png(picture.figure))
+        return Markup(quote(f"{folder.name}/{picture.name}.png"))
+
+    return _render("report.md", document, beside, finalize=_as_markdown_text)
+
+
+def _as_markdown_text(value: object) -> str:
+    """Every value is escaped unless it is marked as safe, as in HTML."""
+    if isinstance(value, Markup):
+        return str(value)
+    text = " ".join(str(value).split())
+    # The look-arounds catch what would start a list or be turned into a link.
+    special = r"[\\`*_\[\]|$~#!@]|^[-+](?= |$)|(?<=^\d)[.)](?= )|:(?=//)|(?<=www)\."
+    text = re.sub(special, r"\\\g<0>", text)
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _render(
+    name: str, document: Document, source: Callable[[Picture], str], **escaping: Any
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayeszoo.reports"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        **escaping,
+    )
+    return environment.get_template(name).render(document=document, source=source)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -23,6 +23,7 @@ BLOCK_ELEMENTS = 2**16
 BLOCK_ROWS = 2**11
 POINTS_PER_TASK = 128
 
+type Function = Callable[..., list[Array]]
 type Density = Literal["posterior", "no_jacobian", "likelihood"]
 
 
@@ -98,7 +99,9 @@ class Target:
         """The log density at each row of `points`, and -inf wherever it is undefined."""
         self._evaluated[0] += len(points)
         tasks = blocks(len(points), POINTS_PER_TASK)
-        total = np.concatenate(self.runtime.map(lambda task: self._batch(points[task]), tasks))
+        # The functions are fetched here, because building them is not for threads.
+        work = partial(self._batch, self._log_prior, self._likelihood_blocks)
+        total = np.concatenate(self.runtime.map(work, [points[task] for task in tasks]))
         return np.where(total < np.inf, total, -np.inf)
 
     def log_prior(self, points: Array) -> Array:
@@ -143,10 +146,10 @@ class Target:
         return draw(np.random.default_rng(0))
 
     @cached_property
-    def _draw_prior(self) -> Callable[..., list[Array]]:
+    def _draw_prior(self) -> Function:
         return self._initial_point({}, "prior")
 
-    def _initial_point(self, given: dict[Tensor, Any], strategy: str) -> Callable[..., list[Array]]:
+    def _initial_point(self, given: dict[Tensor, Any], strategy: str) -> Function:
         with lean_pytensor():
             values = make_initial_point_expression(
                 free_rvs=self.model.free_RVs,
@@ -177,15 +180,15 @@ class Target:
         return graph.stabilised(checked=model.check_bounds)
 
     @cached_property
-    def _gradient(self) -> Callable[..., list[Array]]:
+    def _gradient(self) -> Function:
         return self._density.with_gradient().function()
 
     @cached_property
-    def _log_prior(self) -> Callable[..., list[Array]]:
+    def _log_prior(self) -> Function:
         return self._density.batched().output(0).function()
 
     @cached_property
-    def _likelihood_blocks(self) -> list[tuple[Callable[..., list[Array]], int]]:
+    def _likelihood_blocks(self) -> list[tuple[Function, int]]:
         """For each block of rows, its log likelihood and how many points to give it at once."""
         graph = self._density.batched().output(1)
         row_blocks = self._row_blocks()
@@ -205,10 +208,12 @@ class Target:
         return [{name: a[block] for name, a in arrays.items()} for block in blocks(rows, even)]
 
     @np.errstate(all="ignore")
-    def _batch(self, points: Array) -> Array:
+    def _batch(
+        self, prior: Function, likelihoods: list[tuple[Function, int]], points: Array
+    ) -> Array:
         values = self.unflatten(points)
-        total = np.array(self._log_prior(*values)[0], dtype=float)
-        for likelihood, size in self._likelihood_blocks:
+        total = np.array(prior(*values)[0], dtype=float)
+        for likelihood, size in likelihoods:
             for block in blocks(len(points), size):
                 total[block] += likelihood(*(value[block] for value in values))[0]
         return total
@@ -220,7 +225,7 @@ class Target:
         return [variable for variable in self.model.named_vars.values() if variable in unobserved]
 
     @cached_property
-    def _constrain(self) -> Callable[..., list[Array]]:
+    def _constrain(self) -> Function:
         outputs = self.model.replace_rvs_by_values(self._reported)
         for warp in self.problem.warps:
             outputs = graph_replace(outputs, {warp.variable: warp.value}, strict=False)

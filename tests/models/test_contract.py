@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import FrozenInstanceError, replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from bayeszoo.cli import main
 from bayeszoo.fitting import posterior_of
 from bayeszoo.graphs.graph import Graph
 from bayeszoo.models.base import families
-from tests.helpers import assert_same_posterior
+from tests.helpers import assert_same_posterior, run_python
 from tests.zoo import MODELS, REGRESSIONS, zoo_table
 
 TABLE = zoo_table()
@@ -123,3 +124,36 @@ def test_the_command_line_gives_the_same_fit(name, tmp_path, capsys):
     assert main([*arguments, *settings, "--seed=1", "--format=csv"]) == 0
     (tmp_path / "out.csv").write_text(capsys.readouterr().out)
     assert_same_posterior(pd.read_csv(tmp_path / "out.csv", index_col=0), fitted(name).summary())
+
+
+def results(fit, report):
+    """Everything that a colleague would see, as text."""
+    bz.report(fit, report)
+    return fit.summary().to_csv() + fit.predict(TABLE.head(5)).to_csv() + report.read_text()
+
+
+@pytest.mark.slow
+def test_every_model_is_the_same_in_a_new_process(tmp_path):
+    for name in MODELS:
+        bz.save(fitted(name), tmp_path / f"{name}.nc")
+    source = """
+from pathlib import Path
+import bayeszoo as bz
+from tests.models.test_contract import results
+for path in Path().glob("*.nc"):
+    path.with_suffix(".txt").write_text(results(bz.load(path), path.with_suffix(".html")))
+"""
+    finished = run_python(source, tmp_path, PYTHONPATH=str(Path(__file__).parents[2]))
+    assert finished.stderr == ""
+    for name in MODELS:
+        same = results(fitted(name), tmp_path / "x.html") == (tmp_path / f"{name}.txt").read_text()
+        assert same, name
+        assert (tmp_path / "x.html").stat().st_size < 2e6
+
+
+@every_model
+def test_a_saved_fit_predicts_the_same(name, tmp_path):
+    fit, loaded = fitted(name), bz.load(bz.save(fitted(name), tmp_path / "fit.nc"))
+    assert (loaded.model, loaded.verdict) == (fit.model, fit.verdict)
+    assert loaded.summary().equals(fit.summary())
+    assert loaded.predict(TABLE.head(5)).equals(fit.predict(TABLE.head(5)))

@@ -1,0 +1,75 @@
+"""Columns of the design matrix that the data can hardly tell apart."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.design import Design
+from bayeszoo.errors import listing
+from bayeszoo.findings import Finding
+
+# An eigenvalue of the correlation matrix. For a pair of columns it means a correlation of 0.98.
+COLLINEAR = 0.02
+EXACT = 1e-22
+
+
+def redundant(design: Design, among: Array | None = None, *, centred: bool) -> list[str]:
+    """The labels of the columns that take part in an exact linear dependence."""
+    among = np.arange(len(design.labels)) if among is None else among
+    variances, directions = _principal_axes(design, among, centred)
+    involved = np.abs(directions[variances < EXACT]).max(axis=0, initial=0) > 1e-6
+    return [design.labels[column] for column in among[involved]]
+
+
+def redundancy_findings(design: Design) -> Iterator[Finding]:
+    rows, labels = len(design.training), np.array(design.labels, dtype=object)
+    flat = np.ptp(design.training.predictors, axis=0) == 0
+    flat &= design.formula.intercept | (design.means == 0)
+    lone = [factor.label for factor, levels in design.levels.items() if len(levels) == 1]
+    if constant := [*lone, *labels[flat]]:
+        yield Finding(
+            "constant_column",
+            f"{listing(constant)} has the same value on every row, so the data say nothing about "
+            "its effect. Remove it from the formula.",
+        )
+    if len(labels) >= rows:
+        yield Finding(
+            "more_columns_than_rows",
+            f"There are {len(labels):,} slopes but only {rows:,} rows, so the prior decides much "
+            "of the answer. Consider Ridge or Lasso.",
+        )
+    elif tangled := _collinear(design, np.flatnonzero(~flat)):
+        yield Finding(
+            "collinearity",
+            f"Collinearity: {listing(tangled)} move together so closely that the data can hardly "
+            "separate their effects. Predictions are still sound. To read the coefficients, drop "
+            "or combine some of these columns.",
+        )
+
+
+def _collinear(design: Design, among: Array) -> list[str]:
+    sources = [
+        {name for factor in term for name in factor.columns}
+        for term, span in zip(design.formula.terms, design.layout.term_columns, strict=True)
+        for _ in span
+    ]
+    variances, directions = _principal_axes(design, among, design.formula.intercept)
+    # With few rows to spare, chance alone makes some direction this narrow.
+    narrow = min(COLLINEAR, (1 - np.sqrt(len(among) / len(design.training))) ** 2 / 20)
+    found: set[int] = set()
+    for variance, loadings in zip(variances, np.abs(directions), strict=True):
+        involved = among[loadings > 0.15 * loadings.max()].tolist()
+        # x beside x² or x:g is expected to be correlated.
+        together = set.union(*(sources[column] for column in involved))
+        if variance < EXACT or (variance < narrow and not any(together <= s for s in sources)):
+            found.update(involved)
+    return [design.labels[column] for column in sorted(found)]
+
+
+def _principal_axes(design: Design, among: Array, centred: bool) -> tuple[Array, Array]:
+    matrix = design.training.predictors[:, among]
+    matrix -= centred * design.means[among]
+    matrix /= design.scales[among] * np.sqrt(len(matrix))
+    _, strengths, directions = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+    return np.pad(strengths**2, (0, len(among) - len(strengths))), directions

@@ -1,0 +1,203 @@
+"""What a predictor does to the response, in the response's own units."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.columns import as_numbers, level_name
+from bayeszoo.data.design import Design
+from bayeszoo.data.expressions import Expression
+from bayeszoo.data.responses import Classes
+from bayeszoo.data.rows import Rows
+from bayeszoo.diagnostics.intervals import check_probability, equal_tailed
+from bayeszoo.errors import InputError, require_choice, require_count
+from bayeszoo.fitting import Fit, posterior_of
+from bayeszoo.inference.posterior import Posterior
+from bayeszoo.inference.predicting import estimate_columns
+from bayeszoo.models.base import Predictor
+
+# Rows × draws × predictions. Past it, the average is over a random sample of the rows.
+BUDGET = 4e8
+MIN_ROWS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """Two versions of the same rows. Their difference, divided by `step`, is an effect.
+
+    Attributes:
+        levels: For a factor, the level and the baseline that are compared.
+    """
+
+    label: str
+    subject: Expression
+    levels: tuple[str, str] | None
+    ahead: Rows
+    behind: Rows
+    step: Array
+
+
+def effects(fit: Fit, prob: float = 0.95) -> pd.DataFrame:
+    """Average marginal effects by label: `estimate`, `lower`, `upper` and `p_positive`.
+
+    A number's effect is the slope of the regression function, and a level's (or a 0/1 column's) its
+    difference from the baseline, each averaged over the training rows. For two classes it is on the
+    event's probability; for more there is one for each, labelled `x | class`. On a large table the
+    average is over a sample of rows, whose size is in `attrs["rows"]`.
+    """
+    check_probability(prob)
+    posterior = posterior_of(fit)
+    table = effect_table(posterior, prob, posterior.count, BUDGET)
+    return table[["estimate", "lower", "upper", "p_positive"]]
+
+
+def effect_table(posterior: Posterior, prob: float, draws: int, budget: float) -> pd.DataFrame:
+    """The effects, each with the `contrast` and the class (`outcome`) that it is about."""
+    design = posterior.design
+    outcomes = reported_classes(design)
+    used = _sampled_rows(posterior, 2 * len(design.labels) * draws, budget)
+    predictor, records = posterior.predictor_on(draws), {}
+    for contrast in _contrasts(design, used):
+        weights = 1 / contrast.step / len(contrast.step)
+        ahead, behind = (
+            _weighted_sum(posterior, predictor, rows.having(weights=weights), draws)
+            for rows in (contrast.ahead, contrast.behind)
+        )
+        changes = (ahead - behind).reshape(len(ahead), -1)
+        for code, outcome in outcomes.items():
+            label = contrast.label if len(outcomes) == 1 else f"{contrast.label} | {outcome}"
+            values = changes[:, code]
+            ends = equal_tailed(values, prob)
+            records[label] = (values.mean(), *ends, np.mean(values > 0), contrast, outcome)
+    columns = ["estimate", "lower", "upper", "p_positive", "contrast", "outcome"]
+    table = pd.DataFrame(list(records.values()), pd.Index(list(records), name="label"), columns)
+    table.attrs = posterior.annotations | {"prob": prob, "rows": len(used)}
+    return table
+
+
+def reported_classes(design: Design) -> dict[int, str | None]:
+    """By code, the classes whose probabilities are worth showing; for a number, just itself."""
+    if not isinstance(design.response, Classes):
+        return {0: None}
+    return dict(list(enumerate(design.response.names))[len(design.response.levels) == 2 :])
+
+
+def partial_dependence(
+    fit: Fit, columns: str | Sequence[str], prob: float = 0.95, *, points: int = 25
+) -> pd.DataFrame:
+    """The mean prediction over the training rows, with one or two columns set to each of a grid.
+
+    The result has those columns, then `estimate`, `lower` and `upper`, or for classes `p_<class>`
+    with its interval.
+
+    Args:
+        points: The size of a number's grid, from its smallest to its largest training value.
+    """
+    check_probability(prob)
+    require_count("points", points, 2)
+    posterior = posterior_of(fit)
+    names = [columns] if isinstance(columns, str) else list(columns)
+    if len(set(names)) != len(names) or len(names) not in (1, 2):
+        raise InputError("partial_dependence takes one column, or two different ones.")
+    for name in names:
+        require_choice("predictor", name, posterior.design.formula.predictor_columns)
+    return dependence_table(posterior, names, prob, points, posterior.count, BUDGET)
+
+
+def dependence_table(
+    posterior: Posterior, names: list[str], prob: float, points: int, draws: int, budget: float
+) -> pd.DataFrame:
+    design, predictor = posterior.design, posterior.predictor_on(draws)
+    grid = pd.DataFrame(product(*(_grid(design, name, points) for name in names)), columns=names)
+    used = _sampled_rows(posterior, len(grid) * draws, budget)[design.formula.predictor_columns]
+    # Rows that differ only in the chosen columns are about to become the same.
+    others = used.assign(**dict.fromkeys(names, 0)).value_counts(sort=False, normalize=True)
+    others = others[others > 0]
+    base, shares = others.index.to_frame(index=False), others.to_numpy()
+    results = []
+    for values in grid.to_dict("records"):
+        rows = design.read(base.assign(**values))[0].having(weights=shares)
+        mean = _weighted_sum(posterior, predictor, rows, draws)
+        results.append(np.stack([mean.mean(axis=0), *equal_tailed(mean, prob)], axis=-1).ravel())
+    table = pd.concat(
+        [grid, pd.DataFrame(results, columns=estimate_columns(design.response))], axis=1
+    )
+    table.attrs = posterior.annotations | {"prob": prob, "rows": len(used)}
+    return table
+
+
+def _sampled_rows(posterior: Posterior, cost_per_row: float, budget: float) -> pd.DataFrame:
+    design = posterior.design
+    classes = len(design.response.levels) if isinstance(design.response, Classes) else 1
+    limit = max(MIN_ROWS, int(budget / max(cost_per_row * max(classes - 1, 1), 1)))
+    return design.table[design.complete].iloc[posterior.some_rows(limit)]
+
+
+def _weighted_sum(posterior: Posterior, predictor: Predictor, rows: Rows, draws: int) -> Array:
+    def of_block(block: Rows) -> Array:
+        return np.einsum("r,dr...->d...", block.arrays["weights"], predictor.estimate(block))
+
+    return np.sum(posterior.over_blocks(of_block, rows, "", draws), axis=0)
+
+
+def _contrasts(design: Design, used: pd.DataFrame) -> Iterator[Contrast]:
+    """In the formula's order: steps for factors, and slopes for the columns inside the rest."""
+    training = design.table[design.complete]
+    steps = {f: found for f in design.formula.factors if (found := _steps(design, f, training))}
+    held = {factor: design.values(factor, used) for factor in steps}
+    ones, done = np.ones(len(used)), set()
+    for factor in design.formula.factors:
+        if factor in steps:
+            baseline, *others = steps[factor]
+            behind = design.encode(used, {factor: np.full(len(used), baseline)})
+            for level in others:
+                ahead = design.encode(used, {factor: np.full(len(used), level)})
+                named = factor in design.levels
+                label = f"{factor.label}[T.{level}]" if named else factor.label
+                pair = level_name(level), level_name(baseline)
+                yield Contrast(label, factor, pair, ahead, behind, ones)
+            continue
+        for name in factor.columns:
+            if name in done or used[name].dtype.kind not in "fM":
+                continue
+            done.add(name)
+            everywhere, here = as_numbers(training[name]), as_numbers(used[name])
+            if nudge := 1e-5 * everywhere.std():
+                # Clipped, because a basis such as bs() ends with the training range.
+                up, down = (
+                    np.clip(here + s, everywhere.min(), everywhere.max()) for s in (nudge, -nudge)
+                )
+                pair_of_rows = [design.encode(used.assign(**{name: v}), held) for v in (up, down)]
+                label = f"{name} (slope)" if name in {f.label for f in steps} else name
+                yield Contrast(
+                    label,
+                    Expression.column(name),
+                    None,
+                    pair_of_rows[0],
+                    pair_of_rows[1],
+                    up - down,
+                )
+
+
+def _steps(design: Design, factor: Expression, training: pd.DataFrame) -> list[Any]:
+    """The values of a factor that has no slope, its baseline first."""
+    if factor in design.levels:
+        return design.levels[factor]
+    values = design.values(factor, training)
+    plain = type(values) is np.ndarray and values.ndim == 1
+    return [0.0, 1.0] if plain and set(np.unique(values)) == {0, 1} else []
+
+
+def _grid(design: Design, name: str, points: int) -> Sequence[Any]:
+    column = design.table.loc[design.complete, name]
+    as_factor = any(f.function == "C" and f.arguments[0].label == name for f in design.levels)
+    if column.dtype.kind not in "fM" or as_factor or column.nunique() <= 2:
+        return column.drop_duplicates().sort_values().tolist()
+    if column.dtype.kind == "M":
+        return pd.date_range(column.min(), column.max(), points).tolist()
+    return np.linspace(column.min(), column.max(), points).tolist()

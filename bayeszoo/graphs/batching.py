@@ -1,0 +1,40 @@
+"""One graph for many values of its inputs, stacked on a new first axis."""
+
+from collections.abc import Mapping, Sequence
+
+import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.replace import _vectorize_node
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.shape import Shape, Shape_i
+
+
+def vectorised(outputs: Sequence[Variable], stacked: Mapping[Variable, Variable]) -> list[Variable]:
+    """As PyTensor's `vectorize_graph`, except that shapes are not stacked.
+
+    They are the same for every member of a batch, and so is whatever is built from them alone.
+    """
+    new = dict(stacked)
+    for node in toposort(outputs, blockers=list(stacked)):
+        operands = [new.get(variable, variable) for variable in node.inputs]
+        new.update(zip(node.outputs, _applied(node, operands), strict=True))
+    return [new.get(output, output) for output in outputs]
+
+
+def _applied(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
+    ranks = [[getattr(v.type, "ndim", 0) for v in part] for part in (operands, node.inputs)]
+    if ranks[0] == ranks[1]:
+        return node.clone_with_new_inputs(operands, strict=False).outputs
+    if isinstance(node.op, ViewOp):
+        return operands
+    if isinstance(node.op, Shape | Shape_i):
+        sizes = [
+            operands[0].shape[axis + 1] if known is None else pt.constant(known, dtype="int64")
+            for axis, known in enumerate(node.inputs[0].type.shape)
+        ]
+        if isinstance(node.op, Shape_i):
+            return [sizes[node.op.i]]
+        return [pt.as_tensor(sizes, dtype="int64")]
+    result = _vectorize_node(node.op, node, *operands)
+    return result.outputs if isinstance(result, Apply) else result

@@ -1,0 +1,33 @@
+"""A regression in symbols and words, for its report."""
+
+from bayeszoo.data.design import Design, bare_name
+from bayeszoo.data.formula import term_label
+from bayeszoo.data.responses import Classes
+from bayeszoo.models.links import Link
+
+
+def equations(likelihood: str, design: Design) -> list[str]:
+    formula, response = design.formula, design.response
+    has_cutpoints = isinstance(response, Classes) and response.ordered
+    parts = ["Intercept"] if formula.intercept and not has_cutpoints else []
+    parts += [f"β·{term_label(term)}" for term in formula.terms]
+    parts += [offset.arguments[0].label for offset in formula.offsets]
+    return [f"y = {response.label}", likelihood, f"η = {' + '.join(parts) or 0}"]
+
+
+def reading(link: Link, design: Design) -> str:
+    response = design.response
+    if not isinstance(response, Classes):
+        scale = f"in the units of {response.label}"
+        scale = (
+            scale if link.name == "identity" else f"on the {link.name} of {response.label}'s mean"
+        )
+    elif response.ordered:
+        scale = f"on the {link.name} scale, where positive means a higher class of {response.label}"
+    else:
+        event = response.names[1] if len(response.levels) == 2 else "each class"
+        odds = "log odds" if link.name == "logit" else link.name
+        scale = f"on the {odds} of {response.label} being {event} rather than {response.names[0]}"
+    baselines = [f"{bare_name(factor)} = {levels[0]}" for factor, levels in design.levels.items()]
+    against = f" A level marked T. is compared with its baseline: {'; '.join(baselines)}."
+    return f"Coefficients are {scale}." + against * bool(baselines)

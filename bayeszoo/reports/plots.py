@@ -1,0 +1,161 @@
+"""A fit's figures, each with its caption, for a report or alone."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.responses import Classes
+from bayeszoo.data.rows import Rows
+from bayeszoo.diagnostics.intervals import check_probability
+from bayeszoo.diagnostics.loo import leave_one_out_weights
+from bayeszoo.errors import InputError, require_choice
+from bayeszoo.evaluation.effects import dependence_table, reported_classes
+from bayeszoo.figures import curves, parameters, predictive
+from bayeszoo.figures.canvas import spread_over
+from bayeszoo.figures.forest import forest
+from bayeszoo.fitting import Fit, posterior_of
+from bayeszoo.graphs.graph import lean_pytensor
+from bayeszoo.graphs.simulation import improper
+from bayeszoo.models.base import Predictor
+from bayeszoo.reports.document import Picture
+from bayeszoo.text import percent
+
+CHECKED_ROWS = 2000
+CHECKED_DRAWS = 1000
+MAX_PANELS = 12
+MAX_FOREST_ROWS = 120
+CURVE_POINTS = 31
+
+
+class Plots:
+    """Each method gives a picture, or None where it does not apply to the fit."""
+
+    def __init__(self, fit: Fit, prob: float) -> None:
+        check_probability(prob)
+        self.fit, self.prob = fit, prob
+        self.posterior = posterior_of(fit)
+        self.design = self.posterior.design
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return self.fit.summary(self.prob)
+
+    @cached_property
+    def checked_rows(self) -> Rows:
+        return self.design.training[self.posterior.some_rows(CHECKED_ROWS)]
+
+    @cached_property
+    def replicates(self) -> Array:
+        with lean_pytensor():
+            return self._checker.replicate(self.checked_rows, self._rng())
+
+    def forest(self) -> Picture:
+        caption = (
+            f"Means and {percent(self.prob)} intervals; grey ones include zero. Each term is "
+            "drawn to its own scale, so compare lengths only within a term."
+        )
+        shown = self.summary.head(MAX_FOREST_ROWS)
+        return Picture("forest", forest(shown), caption + _part(len(shown), len(self.summary)))
+
+    def effects(self) -> Picture | None:
+        every = list(dict.fromkeys(c for f in self.design.formula.factors for c in f.columns))
+        if not (names := every[:MAX_PANELS]):
+            return None
+        tables = {
+            name: dependence_table(self.posterior, [name], self.prob, CURVE_POINTS, 400, 1.5e7)
+            for name in names
+        }
+        classes = reported_classes(self.design)
+        series = {
+            str(classes[k]): [1 + 3 * k + i for i in range(3)]
+            for k in spread_over(list(classes), 8)
+        }
+        outcome = self.design.response.label
+        if isinstance(self.design.response, Classes):
+            outcome = f"P({outcome} = {classes[1]})" if len(classes) == 1 else "probability"
+        caption = (
+            "The average prediction when one column is set to each value and the others stay as "
+            f"they are in the data, with {percent(self.prob)} bands."
+        )
+        figure = curves.effect_curves(tables, series, outcome, CURVE_POINTS)
+        return Picture("effects", figure, caption + _part(len(names), len(every)))
+
+    def predictive(self) -> Picture:
+        observed = self.checked_rows.response
+        check = predictive.predictive_check(self.design.response, observed, self.replicates)
+        return Picture("predictive", *check)
+
+    def loo_calibration(self) -> Picture | None:
+        rows = self.checked_rows
+        if len(rows) < 5:
+            return None
+        with lean_pytensor():
+            log_likelihood = np.ascontiguousarray(self._checker.log_likelihood(rows).T)
+        weights = np.exp(leave_one_out_weights(log_likelihood)[0]).T
+        below = (weights * (self.replicates < rows.response)).sum(axis=0)
+        tied = (weights * (self.replicates == rows.response)).sum(axis=0)
+        # The jitter spreads ties evenly, and keeps the ranks off exactly 0 and 1.
+        jitter = self._rng().random(len(rows))
+        ranks = ((below + jitter * tied) * len(weights) + jitter) / (len(weights) + 1)
+        return Picture(
+            "loo_calibration",
+            predictive.rank_uniformity(ranks),
+            "Leave-one-out calibration: where each row falls in its prediction from the other "
+            "rows, as a departure from uniform. A small p-value means that the predictions are "
+            "off centre, or too narrow or wide.",
+        )
+
+    def prior_posterior(self) -> Picture | None:
+        if improper(self.posterior.graph):
+            return None
+        model, draws = self.fit.model, self.posterior.by_label
+        prior = model.by_label(self.design, model.prior_draws(self.design, 2000, self._rng()))
+        shown = {label: draws[label] for label in spread_over(list(draws), MAX_PANELS)}
+        caption = (
+            "Each prior near its posterior. Where the prior is low and level, the data decide."
+        )
+        figure = parameters.prior_and_posterior(prior, shown)
+        return Picture("prior_posterior", figure, caption + _part(len(shown), len(draws)))
+
+    def sampler(self) -> Picture:
+        if "proposal_weights" in self.fit.idata:
+            weights = self.fit.idata["proposal_weights"]["smoothed_weight"].values
+            caption = "The proposals' weights. A few very large ones would mean a poor proposal."
+            return Picture("sampler", parameters.weight_histogram(weights), caption)
+        slowest = self.summary["ess_bulk"].fillna(0).nsmallest(4).index
+        shape = (self.posterior.options.chains, -1)
+        chains = {label: self.posterior.by_label[label].reshape(shape) for label in slowest}
+        caption = "The chains of the least precise parameters. They should overlap, and not drift."
+        return Picture("sampler", parameters.chain_traces(chains), caption)
+
+    @cached_property
+    def _checker(self) -> Predictor:
+        return self.posterior.predictor_on(CHECKED_DRAWS)
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.posterior.seed_for_simulation())
+
+
+KINDS = ("forest", "effects", "predictive", "loo_calibration", "prior_posterior", "sampler")
+
+
+def plot(fit: Fit, kind: str = "forest", *, prob: float = 0.95) -> Figure:
+    """One of the report's figures, alone.
+
+    Args:
+        kind: `"forest"`, `"effects"`, `"predictive"`, `"loo_calibration"`, `"prior_posterior"` or
+            `"sampler"`.
+    """
+    require_choice("plot", kind, KINDS)
+    make: Callable[[], Picture | None] = getattr(Plots(fit, prob), kind)
+    if (picture := make()) is None:
+        raise InputError(f"The {kind!r} plot does not apply to {fit.model}.")
+    return picture.figure
+
+
+def _part(shown: int, total: int) -> str:
+    return f" {shown} of {total:,} are shown." if shown < total else ""

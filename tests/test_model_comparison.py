@@ -1,0 +1,70 @@
+import arviz_stats as azs
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy import stats
+
+import bayeszoo as bz
+
+
+def test_loo_agrees_with_exact_refits(table):
+    table = table.head(30)
+    wide = bz.Prior("Normal", mu=0, sigma=5)
+    fit = bz.fit(bz.Linear("y ~ x", sigma=0.6, intercept=wide, coefficients=wide), table, seed=1)
+    matrix, y, exact = np.c_[np.ones(30), table["x"]], table["y"].to_numpy(), 0.0
+    for row in range(30):
+        others, seen = np.delete(matrix, row, 0), np.delete(y, row)
+        cov = np.linalg.inv(others.T @ others / 0.36 + np.eye(2) / 25)
+        mean, variance = matrix[row] @ cov @ others.T @ seen / 0.36, matrix[row] @ cov @ matrix[row]
+        exact += stats.norm.logpdf(y[row], mean, np.sqrt(0.36 + variance))
+    loo = fit.loo()
+    print(f"loo {loo.elpd:.3f} ± {loo.mcse:.3f}, refits {exact:.3f}")
+    assert abs(loo.elpd - exact) < 3 * loo.mcse < 0.2
+
+
+def test_loo_in_blocks_equals_arvizs(table):
+    fit = bz.fit(bz.Linear("y ~ x"), table, seed=1)
+    p = {label: values.to_numpy().reshape(4, -1, 1) for label, values in fit.draws().items()}
+    pointwise = stats.norm.logpdf(
+        table["y"], p["Intercept"] + p["x"] * table["x"].values, p["sigma"]
+    )
+    tree = fit.idata.copy()
+    tree["log_likelihood"] = xr.Dataset({"y": (("chain", "draw", "row"), pointwise)})
+    theirs = azs.loo(tree, reff=1, pointwise=True)
+    np.testing.assert_allclose(fit.loo().elpd_i, theirs.elpd_i, atol=1e-9)
+    np.testing.assert_allclose(fit.loo().pareto_k, theirs.pareto_k, atol=1e-7)
+    assert fit.loo().se == pytest.approx(theirs.se)
+
+
+def test_the_true_model_comes_first(table):
+    fits = {f: bz.fit(bz.Linear(f), table, seed=1) for f in ("y ~ 1", "y ~ x + g")}
+    result = bz.compare_models(fits).table
+    assert list(result.index) == ["y ~ x + g", "y ~ 1"]
+    assert result["elpd_diff"].iloc[1] < -4 * result["diff_se"].iloc[1] < 0
+    assert result["weight"].iloc[0] > 0.9
+    assert result["weight"].sum() == pytest.approx(1)
+
+
+def test_different_rows_of_equal_count_are_refused(table):
+    model = bz.Linear("y ~ x")
+    fits = {"a": bz.fit(model, table[:40], seed=1), "b": bz.fit(model, table[40:], seed=1)}
+    with pytest.raises(bz.InputError, match="different rows"):
+        bz.compare_models(fits)
+
+
+def test_a_log_response_is_corrected_by_the_jacobian(table):
+    table["y"] = 100 * np.exp(table["y"])
+    fits = {f: bz.fit(bz.Linear(f"{f} ~ x"), table, seed=1) for f in ("y", "log(y)")}
+    elpd = bz.compare_models(fits).table["elpd"]
+    assert elpd["log(y)"] == pytest.approx(fits["log(y)"].loo().elpd - np.log(table["y"]).sum())
+    assert elpd.index[0] == "log(y)"
+
+
+def test_prior_predictive_follows_the_prior(table):
+    prior = bz.Prior("Normal", mu=50, sigma=3)
+    check = bz.prior_predictive(bz.Linear("y ~ 1", intercept=prior, sigma=4), table, seed=1)
+    assert stats.kstest(check.responses[0], stats.norm(50, 5).cdf).pvalue > 0.001
+    assert check.table.loc["mean", "p_value"] == 0
+    assert isinstance(check.draws, pd.DataFrame)
+    assert check.plot().axes[0].get_xlabel() == "y"
