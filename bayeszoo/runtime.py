@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
+from itertools import batched
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -63,7 +64,8 @@ class Runtime:
             return
         pool = ThreadPoolExecutor(self.threads)
         try:
-            yield from pool.map(work, items)
+            for part in batched(items, 64 * self.threads):  # a waiting task costs memory too
+                yield from pool.map(work, part)
         finally:
             pool.shutdown(cancel_futures=True)
 

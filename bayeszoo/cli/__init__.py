@@ -1,5 +1,6 @@
 """The command line: a thin shell over the public API, with no defaults of its own."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,6 +15,9 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a console may lack a letter such as ř or η
+            stream.reconfigure(errors="backslashreplace")
     try:
         options = vars(parser().parse_args(arguments))
         from bayeszoo.cli import commands  # only now, so that --help is instant

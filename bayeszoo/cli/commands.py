@@ -17,7 +17,7 @@ from bayeszoo.fitting import heading, posterior_of
 from bayeszoo.models.base import Model, families
 from bayeszoo.text import percent
 
-READING = ("sep", "decimal", "encoding")
+READING = ("sep", "decimal", "encoding", "sheet")
 SAMPLING = ("sampler", "seed", "draws", "chains", "cores")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 
 import pandas as pd
@@ -27,7 +28,15 @@ def note(*lines: object) -> None:
 
 
 def _as_csv(table: pd.DataFrame) -> str:
-    return table.to_csv(lineterminator="\n").removesuffix("\n")
+    safe = table.map(_inert).rename(index=_inert, columns=_inert)
+    return safe.to_csv(index_label=_inert(table.index.name), lineterminator="\n").removesuffix("\n")
+
+
+def _inert(value: object) -> object:
+    """Text that a spreadsheet would run as a formula, behind the quote that marks it as text."""
+    if isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value):
+        return "'" + value
+    return value
 
 
 def _as_json(table: pd.DataFrame) -> str:

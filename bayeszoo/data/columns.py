@@ -1,22 +1,28 @@
-"""What a table's column holds, learnt at fit and enforced on new rows."""
+"""A table's columns as plain values, whatever kind of frame and types they came in."""
 
-from dataclasses import dataclass
+import datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from bayeszoo.arrays import Array
+from bayeszoo.data import cells
 from bayeszoo.errors import InputError, listing, unknown
 
 
-def as_frame(data: object) -> pd.DataFrame:
+def as_frame(data: Any) -> pd.DataFrame:
+    if type(data).__module__.startswith("polars.dataframe"):
+        # Unlike an Enum, a Polars Categorical declares no order: it lists levels as it met them.
+        unordered = [name for name, kind in data.schema.items() if str(kind).startswith("Categ")]
+        data = data.cast(dict.fromkeys(unordered, str)).to_pandas()
     if not isinstance(data, pd.DataFrame):
         raise InputError(
-            f"The data must be a DataFrame, not {type(data).__name__}. "
+            f"The data must be a pandas or Polars DataFrame, not {type(data).__name__}. "
             "Read a file with bz.read_table(path)."
         )
-    return data.rename(columns=str)
+    return data.set_axis([str(name) for name in data.columns], axis=1)
 
 
 def pick(table: pd.DataFrame, name: str) -> pd.Series:
@@ -25,6 +31,43 @@ def pick(table: pd.DataFrame, name: str) -> pd.Series:
     if isinstance(column := table[name], pd.DataFrame):
         raise InputError(f"The table has several columns named {name!r}. Rename all but one.")
     return column
+
+
+def plain(column: pd.Series) -> pd.Series:
+    """The column as numbers, booleans or dates, even if they are spelt out, or else as text."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if column.dtype.kind == "M":
+        stamps = pd.to_datetime(column.astype(object) if _is_arrow(column) else column, utc=True)
+        return stamps.dt.tz_localize(None).astype(cells.DATE_TYPE)
+    if column.dtype.kind in "biuf":
+        return column
+    text, codes = distinct_text(column)
+    gaps = cells.is_gap(text)
+    readings = cells.number_readings(text[~gaps])
+    if len(readings) == 2 and not text.str.contains(",").any():
+        del readings[","]
+    if len(readings) == 1:
+        (values,) = readings.values()
+    elif (spelt := cells.booleans(text[~gaps])) is not None or (
+        spelt := cells.dates(text[~gaps])
+    ) is not None:
+        values = spelt
+    else:
+        return column
+    return cells.with_gaps(values, gaps).reindex(codes).set_axis(column.index).rename(column.name)
+
+
+def distinct_text(column: pd.Series) -> tuple[pd.Series, Array]:
+    """The column's distinct values as tidy text, and which of them each row has, or -1."""
+    values = column.astype(object) if _is_arrow(column) or column.dtype == "category" else column
+    if (held := infer_dtype(values)) in ("timedelta", "timedelta64", "time", "complex", "bytes"):
+        raise InputError(f"Column {column.name!r} holds {held} values. Convert it to numbers.")
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:
+        raise InputError(f"Column {column.name!r} must hold one plain value in a cell.") from None
+    return cells.tidy([level_name(value) for value in distinct]), codes
 
 
 def as_numbers(column: pd.Series) -> Array:
@@ -38,7 +81,20 @@ def level_name(value: object) -> str:
     """A level as text, the same whether it was stored as 2, 2.0 or '2'."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
+    if isinstance(value, datetime.date):
+        return str(value).removesuffix(" 00:00:00")
     return str(value)
+
+
+def odd_cell(values: Any) -> str:
+    """The value to blame when a column of text should have been numbers."""
+    text = cells.tidy([level_name(value) for value in pd.Series(values).dropna().unique()])
+    fits = max((cells.is_number(text, mark) for mark in ".,"), key=np.sum) | cells.is_gap(text)
+    return text[fits.argmin()]
+
+
+def holds_text(values: Any) -> bool:
+    return isinstance(values, pd.Categorical) and not is_numeric_dtype(values.categories)
 
 
 def recode(values: Any, levels: list[Any], name: str) -> pd.Categorical:
@@ -55,42 +111,5 @@ def recode(values: Any, levels: list[Any], name: str) -> pd.Categorical:
     return pd.Categorical.from_codes(codes[factor.codes], levels)
 
 
-@dataclass(frozen=True)
-class Numbers:
-    def read(self, column: pd.Series) -> Any:
-        if pd.api.types.is_numeric_dtype(column):
-            return column.to_numpy(float, na_value=np.nan)
-        numbers = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
-        if len(text := column[numbers.isna() & column.notna()]):
-            raise InputError(f"Column {column.name!r} must hold numbers, not {text.iloc[0]!r}.")
-        return numbers.to_numpy()
-
-
-@dataclass(frozen=True)
-class Booleans:
-    def read(self, column: pd.Series) -> Any:
-        numbers = Numbers().read(column)
-        if len(other := numbers[~np.isin(numbers, (0, 1)) & ~np.isnan(numbers)]):
-            raise InputError(f"Column {column.name!r} must be True or False, not {other[0]:g}.")
-        return pd.array(numbers, dtype="boolean")
-
-
-@dataclass(frozen=True)
-class Levels:
-    levels: tuple[Any, ...]
-    ordered: bool = False
-
-    def read(self, column: pd.Series) -> Any:
-        return recode(column, list(self.levels), str(column.name)).set_ordered(self.ordered)
-
-
-type Kind = Numbers | Booleans | Levels
-
-
-def learn(column: pd.Series) -> Kind:
-    if pd.api.types.infer_dtype(column) == "boolean":
-        return Booleans()
-    if pd.api.types.is_numeric_dtype(column):
-        return Numbers()
-    factor = pd.Categorical(column)
-    return Levels(tuple(factor.categories.tolist()), bool(factor.ordered))
+def _is_arrow(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.ArrowDtype)

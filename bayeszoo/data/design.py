@@ -1,19 +1,22 @@
 """The Design: everything learnt from the training table that turns rows into arrays."""
 
-import copy
 from collections.abc import Callable, Collection, Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayeszoo import limits
 from bayeszoo.arrays import Array
 from bayeszoo.data import columns
-from bayeszoo.data.columns import Kind, level_name
+from bayeszoo.data.columns import level_name
 from bayeszoo.data.expressions import Expression
 from bayeszoo.data.formula import Formula, term_label
 from bayeszoo.data.functions import Constants
+from bayeszoo.data.kinds import Dates, Kind, learn
 from bayeszoo.data.matrix import Layout, expand
+from bayeszoo.data.reading import GAP_WORDS
 from bayeszoo.data.responses import Classes, Response
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, listing, unknown
@@ -53,21 +56,25 @@ class Design:
     ) -> None:
         source = columns.as_frame(data)
         self.formula = Formula.parse(formula, list(source.columns))
-        self.constants: Constants = copy.deepcopy(constants or {})
+        self.constants: Constants = deepcopy(constants or {})
         self.findings: list[Finding] = []
         if constants is None:  # a saved fit no longer has the columns that were subtracted
             for name in self.formula.mentioned:
                 columns.pick(source, name)
         self._reserved = {"Intercept", *reserved}
-        self.kinds: dict[str, Kind] = {
-            name: columns.learn(columns.pick(source, name)) for name in self.formula.columns
-        }
+        self.kinds: dict[str, Kind] = {}
+        for name in self.formula.columns:
+            self.kinds[name], findings = learn(columns.pick(source, name))
+            self.findings += findings
+        self._require_plausible_factors()
         # In the table's own order, so that '.' means the same when a saved fit is opened.
-        self.table = self._typed(source, [name for name in source.columns if name in self.kinds])
+        self.table = self._typed(
+            source, [name for name in source.columns if name in self.kinds], copy=True
+        )
         self.complete: Array = self.table.notna().all(axis=1).to_numpy()
-        self._account_for_gaps()
+        self._account_for_gaps(source.attrs.get(GAP_WORDS, {}))
 
-        used = self.table[self.complete]
+        used = self.used
         values = {factor: self.values(factor, used) for factor in self.formula.factors}
         self.levels = self._learn_levels(values, baseline or {})
         if self.formula.response is not None:
@@ -80,6 +87,11 @@ class Design:
     @property
     def labels(self) -> tuple[str, ...]:
         return self.layout.labels
+
+    @property
+    def used(self) -> pd.DataFrame:
+        """The table's complete rows."""
+        return self.table if self.complete.all() else self.table[self.complete]
 
     @property
     def classes(self) -> Classes:
@@ -97,11 +109,13 @@ class Design:
     def read(self, data: object, *, with_response: bool = False) -> tuple[Rows, Array]:
         """Encode new rows: those that have no gap, and a mask of which these are."""
         names = self.formula.columns if with_response else self.formula.predictor_columns
-        table = self._typed(columns.as_frame(data), names)
+        table = self._typed(columns.as_frame(data), names, copy=False)
         complete = table.notna().all(axis=1).to_numpy()
         if not complete.any():
             return self.training[:0], complete
-        return self._encode(table[complete], with_response)[0], complete
+        return self._encode(table if complete.all() else table[complete], with_response)[
+            0
+        ], complete
 
     def columns_of(self, name: str) -> range:
         """The matrix columns that a label, a term, or the column inside `C(...)` refers to."""
@@ -118,16 +132,34 @@ class Design:
         """Encode typed, complete rows, with some factors' values given and not computed."""
         return self._encode(table, with_response=False, fixed=fixed)[0]
 
-    def _typed(self, source: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    def _typed(self, source: pd.DataFrame, names: list[str], *, copy: bool) -> pd.DataFrame:
         typed = {name: self.kinds[name].read(columns.pick(source, name)) for name in names}
-        return pd.DataFrame(typed, index=source.index)
+        return pd.DataFrame(typed, index=source.index, copy=copy)
 
-    def _account_for_gaps(self) -> None:
+    def _require_plausible_factors(self) -> None:
+        for factor in self.formula.factors:
+            kind = self.kinds.get(bare_name(factor))
+            if factor.is_column and (doubt := getattr(kind, "doubt", "")):
+                raise InputError(
+                    f"Column {factor.label!r} {doubt}. If its values really are levels, write "
+                    f"C({factor.source})."
+                )
+            if factor.function == "C" and isinstance(kind, Dates):
+                raise InputError(
+                    f"{factor.label} would make a level of every date. Leave out C() for a trend "
+                    "per day, or add a column such as the month or weekday."
+                )
+
+    def _account_for_gaps(self, words: Mapping[str, list[str]]) -> None:
         if not len(self.table):
             raise InputError("The table has no rows.")
         if self.complete.all():
             return
-        gaps = ", ".join(f"{n:,} in {name!r}" for name, n in self.table.isna().sum().items() if n)
+        gaps = ", ".join(
+            f"{n:,} in {name!r}" + (f" (written {listing(words[name])})" if name in words else "")
+            for name, n in self.table.isna().sum().items()
+            if n
+        )
         if not self.complete.any():
             raise InputError(f"No rows are left once missing values are dropped: {gaps}.")
         dropped = counted(int((~self.complete).sum()), "row")
@@ -140,7 +172,9 @@ class Design:
         if isinstance(values, pd.Categorical):
             return values
         try:
-            numbers = np.array(list(values.values()) if isinstance(values, dict) else values, float)
+            numbers = np.asarray(
+                list(values.values()) if isinstance(values, dict) else values, float
+            )
         except (TypeError, ValueError):
             numbers = np.empty(0)
         numbers = numbers.T if isinstance(values, dict) else numbers
@@ -166,6 +200,11 @@ class Design:
             for factor, value in values.items()
             if isinstance(value, pd.Categorical)
         }
+        for factor, names in levels.items():
+            advice = "Merge rare levels, or treat it as a group."
+            limits.require_within(
+                limits.FACTOR_LEVELS, len(names), f"Levels of {factor.label!r}", advice
+            )
         for name, level in baseline.items():
             factors = [factor for factor in levels if name in (factor.label, bare_name(factor))]
             if not factors:
@@ -189,7 +228,11 @@ class Design:
         for factor, levels in self.levels.items():
             values[factor] = pd.Series(columns.recode(values[factor], levels, bare_name(factor)))
         predictors, layout = expand(self.formula, values, len(table), self._reserved)
-        if len(overflowed := np.flatnonzero(~(np.abs(predictors).max(axis=0) < 1e100))):
+        if len(
+            overflowed := np.flatnonzero(
+                ~(np.maximum(predictors.max(axis=0), -predictors.min(axis=0)) < 1e100)
+            )
+        ):
             too_large = listing(layout.labels[column] for column in overflowed)
             raise InputError(f"{too_large} has values too large to compute with. Rescale it.")
         arrays = {"predictors": predictors}
@@ -205,9 +248,16 @@ class Design:
         """Each column's spread: about its mean, or about zero where it is constant."""
         predictors = self.training.predictors
         varies = np.ptp(predictors, axis=0) > 0
-        return np.where(varies, predictors.std(axis=0), np.where(self.means, abs(self.means), 1))
+        spreads = np.array([column.std() for column in predictors.T])
+        if len(tiny := np.flatnonzero(varies & (spreads < 1e-100))):
+            raise InputError(
+                f"{self.labels[tiny[0]]!r} has values too small to compute with. Rescale it."
+            )
+        return np.where(varies, spreads, np.where(self.means, abs(self.means), 1))
 
 
 def bare_name(factor: Expression) -> str:
     """A factor's label, without any C(...) around it."""
-    return factor.arguments[0].label if factor.function == "C" else factor.label
+    return (
+        factor.arguments[0].label if factor.function == "C" and factor.arguments else factor.label
+    )

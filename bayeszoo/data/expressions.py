@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeszoo import limits
+from bayeszoo.data.columns import as_numbers, holds_text, odd_cell
 from bayeszoo.data.functions import FUNCTIONS, Constants
 from bayeszoo.errors import InputError, unknown
-
-MAX_DEPTH = 30
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: np.add,
@@ -72,7 +72,7 @@ class Expression:
             raise InputError(
                 f"Cannot read {source!r} in the formula. Put odd column names in backticks."
             ) from None
-        _check(tree, source, MAX_DEPTH)
+        _check(tree, source, limits.FORMULA_DEPTH)
         for name in _column_nodes(tree):
             name.id = names.get(name.id, name.id)
         return cls.of(tree)
@@ -158,7 +158,9 @@ def _operands(node: ast.expr) -> list[ast.expr] | None:
 
 def _check(node: ast.expr, source: str, depth: int) -> None:
     if depth == 0:
-        raise InputError(f"The formula nests deeper than the limit of {MAX_DEPTH} levels.")
+        raise InputError(
+            f"The formula nests deeper than the limit of {limits.FORMULA_DEPTH} levels."
+        )
     if (operands := _operands(node)) is None:
         raise InputError(
             f"{source!r} is not allowed in a formula, which may hold only columns, numbers, "
@@ -181,6 +183,8 @@ def _evaluate(node: ast.expr, table: Mapping[str, Any], constants: Constants) ->
     match node:
         case ast.Name(name):
             column = table[name]
+            if column.dtype.kind == "M":
+                return as_numbers(column)
             return column.to_numpy(bool) if column.dtype == "boolean" else column.values
         case ast.Constant(value):
             return value
@@ -201,8 +205,8 @@ def _evaluate(node: ast.expr, table: Mapping[str, Any], constants: Constants) ->
 
 
 def _numbers(values: Any) -> Any:
-    if isinstance(values, pd.Categorical) and values.categories.dtype.kind not in "biuf":
-        raise TypeError(f"it needs numbers, but the column holds text such as {values[0]!r}")
+    if holds_text(values):
+        raise TypeError(f"it needs numbers, but the column holds text such as {odd_cell(values)!r}")
     return np.asarray(values, dtype=float)
 
 

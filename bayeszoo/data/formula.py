@@ -1,5 +1,6 @@
 """A formula's text, parsed into a response, terms and offsets without evaluating anything."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import formulaic
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
 
+from bayeszoo import limits
 from bayeszoo.data.expressions import Expression
 from bayeszoo.errors import InputError
 
@@ -73,6 +75,12 @@ def read_tokens(text: object) -> list[str | Expression]:
     """Split a formula into operators and checked expressions."""
     if not isinstance(text, str):
         raise InputError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
+    limits.require_within(
+        limits.FORMULA_CHARACTERS,
+        len(text),
+        "Characters in the formula",
+        "Use '.' for all columns.",
+    )
     try:
         tokens = [_token(token) for token in tokenize(text)]
     except FormulaicError as error:
@@ -131,15 +139,49 @@ def _expand(tokens: Sequence[str | Expression], others: list[Expression], text: 
     aliased = " ".join(map(spelt, tokens))
     if not aliased or "|" in aliased:
         raise InputError(f"The right of '~' in {text!r} must be terms joined by '+'.")
+    limits.require_within(limits.DESIGN_COLUMNS, len(aliases), "Terms", "Use fewer columns.")
+    _require_few_products(aliased)
     try:
         parsed = formulaic.Formula(aliased)
-    except (FormulaicError, ValueError, TypeError, LookupError, AttributeError) as error:
+    except (
+        FormulaicError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        StopIteration,
+    ) as error:
         raise _unreadable(text, error) from None
     by_alias = {alias: expression for expression, alias in aliases.items()}
     terms = [[factor.expr for factor in term.factors if term != "1"] for term in parsed]
     if any(alias not in by_alias for term in terms for alias in term):
         raise InputError(f"A bare number in {text!r} is not a term. Put arithmetic in I(...).")
     return [tuple(by_alias[alias] for alias in term) for term in terms]
+
+
+def _require_few_products(aliased: str) -> None:
+    """Bound the work of expanding `*`, `:` and powers, which grows exponentially."""
+    levels = [[0.0, 1.0, 1.0]]  # in each open bracket: terms so far, a product, its last factor
+    for power, word in re.findall(r"(?:\*\*|\^)[ (+]*(\d+)|([()]|[^\s()]+)", aliased):
+        level = levels[-1]
+        if power:
+            level[2] = min(level[2], 1e6) ** min(float(power), 40) + min(float(power), 1e9)
+        elif word in ("*", ":", "/", "%in%"):
+            level[1:] = level[1] * (level[2] + (word == "*")), 1.0
+        elif word in ("(", "["):
+            levels.append([0.0, 1.0, 1.0])
+            limits.require_within(
+                limits.FORMULA_DEPTH, len(levels) - 1, "Nested brackets", "Use fewer."
+            )
+        elif word in (")", "]") and len(levels) > 1:
+            levels[-2][2] = level[0] + level[1] * level[2]
+            levels.pop()
+        elif set(word) <= set("+-"):
+            level[:] = level[0] + level[1] * level[2], 1.0, 1.0
+    count = max(terms + product * last for terms, product, last in levels)
+    limits.require_within(
+        limits.FORMULA_PRODUCTS, count, "Products of terms", "Use fewer interactions."
+    )
 
 
 def _unreadable(text: str, error: Exception) -> InputError:

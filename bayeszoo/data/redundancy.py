@@ -1,5 +1,6 @@
 """Columns of the design matrix that the data can hardly tell apart."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,10 +9,12 @@ from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
+from bayeszoo.runtime import blocks
 
 # An eigenvalue of the correlation matrix. For a pair of columns it means a correlation of 0.98.
 COLLINEAR = 0.02
 EXACT = 1e-22
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id|index|row|lp\.?|nr\.?)|.*[a-z]I[Dd]")
 
 
 def redundant(design: Design, among: Array | None = None, *, centred: bool) -> list[str]:
@@ -33,6 +36,10 @@ def redundancy_findings(design: Design) -> Iterator[Finding]:
             f"{listing(constant)} has the same value on every row, so the data say nothing about "
             "its effect. Remove it from the formula.",
         )
+    for name in filter(_IDENTIFIER.fullmatch, labels):
+        if name in design.table and design.used[name].is_unique:
+            message = f"{name!r} looks like an identifier, but is used as a number. Leave it out."
+            yield Finding("identifier", message)
     if len(labels) >= rows:
         yield Finding(
             "more_columns_than_rows",
@@ -68,8 +75,9 @@ def _collinear(design: Design, among: Array) -> list[str]:
 
 
 def _principal_axes(design: Design, among: Array, centred: bool) -> tuple[Array, Array]:
-    matrix = design.training.predictors[:, among]
-    matrix -= centred * design.means[among]
-    matrix /= design.scales[among] * np.sqrt(len(matrix))
-    _, strengths, directions = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+    predictors, factor = design.training.predictors, np.empty((0, len(among)))
+    for block in blocks(len(predictors), 2**14):
+        part = (predictors[block][:, among] - centred * design.means[among]) / design.scales[among]
+        factor = np.linalg.qr(np.vstack([factor, part]), mode="r")
+    _, strengths, directions = np.linalg.svd(factor / np.sqrt(len(predictors)))
     return np.pad(strengths**2, (0, len(among) - len(strengths))), directions

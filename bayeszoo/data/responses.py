@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.arrays import Array
-from bayeszoo.data.columns import level_name, recode
+from bayeszoo.data.columns import holds_text, level_name, odd_cell, recode
 from bayeszoo.errors import InputError, listing, unknown
 
 MAX_CLASSES = 100
@@ -20,11 +20,9 @@ class Continuous:
     label: str
 
     def encode(self, values: Any) -> Array:
-        if isinstance(values, pd.Categorical) and not pd.api.types.is_numeric_dtype(
-            values.categories
-        ):
+        if holds_text(values):
             raise InputError(
-                f"The response {self.label!r} must hold numbers, but has {values[0]!r}. "
+                f"The response {self.label!r} must hold numbers, but has {odd_cell(values)!r}. "
                 "For classes, use Logistic, Softmax or Ordinal."
             )
         return np.asarray(values, dtype=float)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
-from scipy.special import logsumexp, softmax
 
 from bayeszoo.arrays import Array
+from bayeszoo.diagnostics.pareto import smoothed
 from bayeszoo.diagnostics.verdict import MAX_PARETO_K
 from bayeszoo.errors import listing
 from bayeszoo.text import counted
@@ -69,24 +68,21 @@ class Loo:
 
 
 def leave_one_out_weights(log_likelihood: Array) -> tuple[Array, Array]:
-    """From (row, draw) log likelihoods: log weights that undo each row, and their Pareto k."""
-    log_weights, shapes = np.empty_like(log_likelihood), np.empty(len(log_likelihood))
-    for row, values in enumerate(log_likelihood):
-        try:
-            with np.errstate(all="ignore"):
-                log_weights[row], shapes[row] = array_stats.psislw(values)
-        except ValueError:  # too few draws, or a tail of equal values
-            shapes[row] = np.nan
-        if not np.isfinite(shapes[row]):
-            log_weights[row] = -values - logsumexp(-values)
-            shapes[row] = 0.0 if np.ptp(values) < 1e-3 else np.inf
-    return log_weights, shapes
+    """From (row, draw) log likelihoods: normalised weights that undo each row, and their k."""
+    weights, shapes = smoothed(-log_likelihood)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return weights, shapes
 
 
 def leave_one_out(log_likelihood: Array) -> tuple[Array, Array]:
     """A row of (elpd, p, k) for each row, and each draw's part in the error of their total."""
-    log_weights, shapes = leave_one_out_weights(log_likelihood)
-    elpd = logsumexp(log_weights + log_likelihood, axis=1)
-    in_sample = logsumexp(log_likelihood, axis=1) - np.log(log_likelihood.shape[1])
-    influence = softmax(log_weights + log_likelihood, axis=1) - np.exp(log_weights)
-    return np.column_stack([elpd, in_sample - elpd, shapes]), influence.sum(axis=0)
+    weights, shapes = leave_one_out_weights(log_likelihood)
+    peak = log_likelihood.max(axis=1)
+    likelihood = np.exp(log_likelihood - peak[:, None])
+    weighted = weights * likelihood
+    # Where a row is so influential that every product underflows, its worst draw decides.
+    density = np.maximum(weighted.sum(axis=1), np.finfo(float).tiny)
+    elpd = np.where(density > 1e-300, peak + np.log(density), log_likelihood.min(axis=1))
+    in_sample = peak + np.log(likelihood.mean(axis=1))
+    influence = (1 / density) @ weighted - weights.sum(axis=0)
+    return np.column_stack([elpd, in_sample - elpd, shapes]), influence

@@ -33,7 +33,7 @@ def _difference(a: Design, b: Design) -> str | None:
         )
     if (type(a.response) is Continuous) != (type(b.response) is Continuous):
         return "one gives densities of a number, the other probabilities of counts or classes"
-    used_a, used_b = a.table[a.complete], b.table[b.complete]
+    used_a, used_b = a.used, b.used
     same = np.array_equal(_outcomes(a), _outcomes(b))
     if not same and type(a.response) is Continuous:
         same = _equal(*(t[d.formula.response_columns[0]] for d, t in ((a, used_a), (b, used_b))))
@@ -53,7 +53,7 @@ def _outcomes(design: Design) -> Array:
 
 def _log_jacobian(design: Design) -> Array:
     """log |df/dy| of a response f(y), by central differences."""
-    expression, used = design.formula.response, design.table[design.complete]
+    expression, used = design.formula.response, design.used
     assert expression is not None
     column = expression.columns[0]
     y = used[column].to_numpy(float)

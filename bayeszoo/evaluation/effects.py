@@ -135,7 +135,7 @@ def _sampled_rows(posterior: Posterior, cost_per_row: float, budget: float) -> p
     design = posterior.design
     classes = len(design.response.levels) if isinstance(design.response, Classes) else 1
     limit = max(MIN_ROWS, int(budget / max(cost_per_row * max(classes - 1, 1), 1)))
-    return design.table[design.complete].iloc[posterior.some_rows(limit)]
+    return design.used.iloc[posterior.some_rows(limit)]
 
 
 def _weighted_sum(posterior: Posterior, predictor: Predictor, rows: Rows, draws: int) -> Array:
@@ -147,7 +147,7 @@ def _weighted_sum(posterior: Posterior, predictor: Predictor, rows: Rows, draws:
 
 def _contrasts(design: Design, used: pd.DataFrame) -> Iterator[Contrast]:
     """In the formula's order: steps for factors, and slopes for the columns inside the rest."""
-    training = design.table[design.complete]
+    training = design.used
     steps = {f: found for f in design.formula.factors if (found := _steps(design, f, training))}
     held = {factor: design.values(factor, used) for factor in steps}
     ones, done = np.ones(len(used)), set()
@@ -194,7 +194,7 @@ def _steps(design: Design, factor: Expression, training: pd.DataFrame) -> list[A
 
 
 def _grid(design: Design, name: str, points: int) -> Sequence[Any]:
-    column = design.table.loc[design.complete, name]
+    column = design.used[name]
     as_factor = any(f.function == "C" and f.arguments[0].label == name for f in design.levels)
     if column.dtype.kind not in "fM" or as_factor or column.nunique() <= 2:
         return column.drop_duplicates().sort_values().tolist()

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayeszoo import limits
 from bayeszoo.arrays import Array
 from bayeszoo.data.columns import as_frame
 from bayeszoo.data.responses import Classes, Counts, Response
@@ -27,6 +28,10 @@ def predict(posterior: Posterior, data: object, prob: float, seed: int | None) -
 
 def predictive_draws(posterior: Posterior, data: object, seed: int | None) -> pd.DataFrame:
     rows, complete = posterior.design.read(data)
+    advice = "Take the rows in parts, or use predict."
+    limits.require_within(
+        limits.STORED_NUMBERS, posterior.count * len(rows), "Draws × rows", advice
+    )
     rng = np.random.default_rng(posterior.seed_for_simulation(seed))
     values = posterior.design.response.decode(posterior.predictor.replicate(rows, rng))
     table = pd.DataFrame(values, columns=np.flatnonzero(complete))

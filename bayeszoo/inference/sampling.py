@@ -13,6 +13,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from bayeszoo import limits
 from bayeszoo.diagnostics.verdict import diagnose
 from bayeszoo.errors import InputError, VerdictWarning, require_choice, require_count
 from bayeszoo.findings import Verdict
@@ -113,6 +114,10 @@ def solve(problem: Problem, options: Options) -> tuple[xr.DataTree, Verdict]:
 
 def draw_from(target: Target, options: Options) -> tuple[xr.DataTree, Verdict]:
     with serial_blas(), lean_pytensor():
+        stored = options.chains * options.draws * target.size
+        limits.require_within(
+            limits.STORED_NUMBERS, stored, "Draws × parameters", "Take fewer draws."
+        )
         if options.sampler is None:
             trace, verdict = _cheapest_that_passes(target, options)
         else:

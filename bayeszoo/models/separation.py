@@ -8,11 +8,13 @@ from scipy.optimize import linprog
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes, Counts
+from bayeszoo.data.rows import Rows
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
 
 TOLERANCE = 1e-6
 ROWS_PER_ROUND = 100
+SCREENED_ROWS = 20_000
 
 
 def separation_findings(design: Design) -> Iterator[Finding]:
@@ -38,10 +40,23 @@ def separating_labels(design: Design) -> list[str]:
         return []
     if isinstance(response, Counts) and y.all():
         return []
-    x = (design.training.predictors - design.formula.intercept * design.means) / design.scales
-    ones = np.ones((len(y), int(design.formula.intercept)))
+    rows = design.training
+    if len(rows) > SCREENED_ROWS:
+        # What is not separated in some of the rows is not in all, if these span the same columns.
+        some = rows[:: len(rows) // SCREENED_ROWS + 1]
+        spanning = np.linalg.matrix_rank((some.predictors - some.predictors[0]) / design.scales)
+        same_classes = isinstance(response, Counts) or set(some.response) == set(np.unique(y))
+        if spanning == len(design.labels) and same_classes and not _separated(design, some):
+            return []
+    return [design.labels[column] for column in sorted(_separated(design, rows))]
+
+
+def _separated(design: Design, rows: Rows) -> set[int]:
+    response, y, intercept = design.response, rows.response, design.formula.intercept
+    x = (rows.predictors - intercept * design.means) / design.scales
+    ones = np.ones((len(y), int(intercept)))
     found: set[int] = set()
-    if isinstance(response, Counts):
+    if not isinstance(response, Classes):
         # η may fall where the count is zero, and must stay where it is not.
         both = np.c_[x, ones]
         found |= _separating(np.r_[-both, both[y > 0]], x.shape[1])
@@ -55,7 +70,7 @@ def separating_labels(design: Design) -> list[str]:
             signed = np.c_[x, ones]
             signed[y != code] *= -1
             found |= _separating(signed, x.shape[1])
-    return [design.labels[column] for column in sorted(found)]
+    return found
 
 
 def _separating(gains: Array, slopes: int) -> set[int]:

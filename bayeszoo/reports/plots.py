@@ -95,7 +95,7 @@ class Plots:
             return None
         with lean_pytensor():
             log_likelihood = np.ascontiguousarray(self._checker.log_likelihood(rows).T)
-        weights = np.exp(leave_one_out_weights(log_likelihood)[0]).T
+        weights = leave_one_out_weights(log_likelihood)[0].T
         below = (weights * (self.replicates < rows.response)).sum(axis=0)
         tied = (weights * (self.replicates == rows.response)).sum(axis=0)
         # The jitter spreads ties evenly, and keeps the ranks off exactly 0 and 1.

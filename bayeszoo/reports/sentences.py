@@ -54,7 +54,7 @@ def _sentence(posterior: Posterior, effect: Any, prob: float) -> str:
         column = posterior.design.table[name].dropna()
         step = _round_step(column)
         amount = f"{step:,.12g}" + (
-            f" day{'s' * (step != 1)} later" if column.dtype.kind == "M" else " higher"
+            f" day{'' if step == 1 else 's'} later" if column.dtype.kind == "M" else " higher"
         )
         opening = f"Where {name} is {amount}"
     if effect.outcome is None:

@@ -11,6 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError, require_choice, require_count
+from bayeszoo.limits import STORED_NUMBERS
 from bayeszoo.runtime import blocks
 from bayeszoo.samplers.base import Run, Sampler, labelled
 from bayeszoo.samplers.given_proposals import NamedProposal, PriorProposal
@@ -89,7 +90,9 @@ class ImportanceSampling(Sampler):
         self, target: Target, proposal: Proposal, efficiency: float, run: Run
     ) -> tuple[Array, Array]:
         wanted = max(run.total, MIN_EFFECTIVE)
-        limit = self.max_proposals or PROPOSALS_PER_DRAW * wanted
+        limit = min(
+            self.max_proposals or PROPOSALS_PER_DRAW * wanted, STORED_NUMBERS // target.size
+        )
         first = min(limit, int(1.03 * wanted / max(efficiency, 0.25)))
         points, log_weights = _weigh(target, proposal, first, run.rng)
         for _ in range(PATCHES):

@@ -69,7 +69,7 @@ def test_gaps_drop_whole_rows_and_are_counted(table):
     pd.testing.assert_frame_equal(gappy, before)
     assert (
         message(fit, "dropped_rows")
-        == "Dropped 2 rows of 80 for missing values: 1 in 'y', 1 in 'x'."
+        == "Dropped 2 rows of 80 for missing values: 1 in 'x', 1 in 'y'."
     )
 
 

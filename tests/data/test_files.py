@@ -1,0 +1,144 @@
+"""A table saved in any usual way gives the clean one, or a message that names what is unclear."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayeszoo as bz
+from bayeszoo.cli import main
+
+CLEAN = pd.DataFrame(
+    {
+        "y": [1.5, 2.25, np.nan, -4.125, 5.0, 6.5],
+        "Příjem": [1234.5, 20000.0, 310.25, 4.0, 1250000.75, 66.0],
+        "kraj": ["Plzeň", "Łódź", "Plzeň", "a, b; c", "Łódź", "Plzeň"],
+        "n": [1, 2, 3, 4, 5, 6],
+        "ok": [True, False, True, True, False, False],
+        "day": pd.date_range("2024-01-10", periods=6, freq="3D", unit="us"),
+    }
+)
+
+
+def text(**options):
+    return CLEAN.to_csv(**{"index": False} | options)
+
+
+def grouped(thousands, decimal, sep):
+    marks = str.maketrans({",": thousands, ".": decimal})
+    spelt = CLEAN["Příjem"].map(lambda value: f"{value:,.2f}".translate(marks))
+    return CLEAN.assign(Příjem=spelt).to_csv(index=False, sep=sep, decimal=decimal)
+
+
+SAME = {
+    "semicolons": text(sep=";", decimal=","),
+    "semicolons and points": text(sep=";"),
+    "tabs": text(sep="\t"),
+    "bars": text(sep="|"),
+    "quoted decimal commas": text(decimal=","),
+    "all quoted": text(quoting=1),
+    "mark": text().encode("utf-8-sig"),
+    "utf-16": text(sep="\t").encode("utf-16"),
+    "crlf": text(lineterminator="\r\n"),
+    "cr": text(lineterminator="\r"),
+    "padded": text(sep="\t").replace("\t", " \t "),
+    "empty rows": text().replace("\n", "\n\n,,,,,\n"),
+    "title": "Survey, 2024\n\n" + text(),
+    "padded title": "Survey;;;;;\n;;;;;\n" + text(sep=";", decimal=","),
+    "sep line": "sep=;\n" + text(sep=";"),
+    "index": text(index=True),
+    "r index": CLEAN.set_axis(range(1, 7)).to_csv(na_rep="NA"),
+    "trailing separator": text().replace("\n", ",\n"),
+    "thousands commas": grouped(",", ".", ","),
+    "thousands points": grouped(".", ",", ";"),
+    "thousands spaces": grouped("\u00a0", ",", ";"),
+    "dotted dates": text(date_format="%d.%m.%Y"),
+    "american dates": text(date_format="%m/%d/%Y"),
+    "czech booleans": text().replace("True", "PRAVDA").replace("False", "NEPRAVDA"),
+    **{gap: text(na_rep=gap) for gap in ("n/a", "NULL", "#N/A", "#DIV/0!", "-", "?", ".", "None")},
+}
+
+
+def saved(content, folder, name="table.csv"):
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_text_forms_give_the_clean_table(form, tmp_path):
+    pd.testing.assert_frame_equal(bz.read_table(saved(SAME[form], tmp_path)), CLEAN)
+
+
+def test_parquet_and_workbooks(tmp_path):
+    CLEAN.to_parquet(tmp_path / "table.parquet")
+    pd.testing.assert_frame_equal(bz.read_table(tmp_path / "table.parquet"), CLEAN)
+    CLEAN.to_excel(tmp_path / "one.XLSX", startrow=2, startcol=1, engine="openpyxl")
+    pd.testing.assert_frame_equal(bz.read_table(tmp_path / "one.XLSX"), CLEAN)
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        CLEAN[["n"]].to_excel(book, sheet_name="notes")
+        CLEAN.to_excel(book, sheet_name="data", index=False)
+    with pytest.raises(bz.InputError, match=r"'notes', 'data'\. Choose one with --sheet"):
+        bz.read_table(tmp_path / "two.xlsx")
+    for sheet in ("data", 1):
+        pd.testing.assert_frame_equal(bz.read_table(tmp_path / "two.xlsx", sheet=sheet), CLEAN)
+
+
+def test_a_windows_encoding_is_asked_for(tmp_path):
+    path = saved(text(sep=";", decimal=",").encode("cp1250"), tmp_path)
+    with pytest.raises(bz.InputError, match=r"--encoding.*cp1250"):
+        bz.read_table(path)
+    pd.testing.assert_frame_equal(bz.read_table(path, encoding="cp1250"), CLEAN)
+
+
+@pytest.mark.parametrize(("mark", "value"), [(".", 1.234), (",", 1234)])
+def test_an_ambiguous_number_is_asked_about(mark, value, tmp_path):
+    path = saved("x;g\n1.234;a\n12;b\n", tmp_path)
+    with pytest.raises(bz.InputError, match=r"'1\.234' in column 'x'.*--decimal"):
+        bz.read_table(path)
+    assert bz.read_table(path, decimal=mark)["x"].tolist() == [value, 12]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("1,2\n3,4\n", "column names"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "line 2 has 4 cells"),
+        ("x,y,z\n1,2,3\n4,5\n7,8,9\n", "line 3 has 2 cells"),
+        ("g,y\na,1\nb,2\nTotal,3\n", "totals"),
+        ('y,g\n1,a\n2,"b\n3,a\n4,b\n', "line 3 is not closed"),
+    ],
+)
+def test_a_broken_table_is_refused(content, cause, tmp_path):
+    with pytest.raises(bz.InputError, match=cause):
+        bz.read_table(saved(content, tmp_path))
+
+
+@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet", "table.csv"])
+def test_a_file_of_another_kind_is_refused(name, tmp_path):
+    with pytest.raises(bz.InputError, match="Cannot read"):
+        bz.read_table(saved(bytes(range(256)), tmp_path, name))
+
+
+def test_a_level_that_looks_like_a_gap_is_kept_or_named(tmp_path):
+    def design(*levels):
+        rows = "".join(f"{i},{level}\n" for i, level in enumerate(levels * 3))
+        return bz.Linear("y ~ g").design(bz.read_table(saved("y,g\n" + rows, tmp_path)))
+
+    assert design("EU", "NA").labels == ("g[T.NA]",)
+    assert design("Mild", "None").labels == ("g[T.None]",)
+    assert "3 in 'g' (written 'NA')" in design("Good", "Bad", "NA").findings[0].message
+
+
+def test_the_command_line_reads_them_and_writes_inert_csv(table, tmp_path, capsys):
+    table = table.rename(columns={"x": "=1+1"}).assign(event=np.where(table["event"], "@a", "+b"))
+    path = saved(table.to_csv(sep=";", decimal=",").encode("cp1250"), tmp_path)
+    fit, options = str(tmp_path / "fit.nc"), ["--encoding", "cp1250", "--format", "csv"]
+    assert (
+        main(["fit", str(path), "event ~ `=1+1`", "--model=logistic", "--save", fit, *options]) == 0
+    )
+    assert "\n'=1+1,0." in capsys.readouterr().out
+    assert main(["predict", fit, str(path), *options]) == 0
+    assert set(pd.read_csv(io.StringIO(capsys.readouterr().out))["label"]) == {"'@a", "'+b"}
