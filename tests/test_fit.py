@@ -6,6 +6,7 @@ import pytest
 import threadpoolctl
 
 import bayeszoo as bz
+from bayeszoo.graphs import graph
 from bayeszoo.samplers.target import Target
 from tests.helpers import codes, run_python
 
@@ -108,3 +109,12 @@ def test_the_notebook_display_escapes_names(table):
 def test_a_bad_option_is_refused(table, options, cause):
     with pytest.raises(bz.InputError, match=cause):
         bz.fit(bz.Logistic("event ~ x"), table, **options)
+
+
+def test_a_second_fit_on_other_rows_rewrites_and_compiles_nothing(table):
+    steps = [graph._stabilised, graph._with_gradient, graph._batched, graph._program]
+    model = bz.Poisson("count ~ x + g + offset(log(t))")
+    bz.fit(model, table[:50], seed=1)
+    before = [step.cache_info().misses for step in steps]
+    bz.fit(model, table[20:], seed=1)
+    assert [step.cache_info().misses for step in steps] == before

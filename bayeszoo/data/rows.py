@@ -42,3 +42,16 @@ class Rows:
 
     def having(self, **arrays: Array) -> "Rows":
         return replace(self, arrays=self.arrays | arrays)
+
+    def merged(self) -> "Rows":
+        """Each distinct row once, with its count as `weights`, where that saves enough."""
+        rng = np.random.default_rng(0)
+        columns = [array.reshape(len(self), -1) for array in self.arrays.values()]
+        keys = sum(np.einsum("ij,j->i", part, rng.random(part.shape[1])) for part in columns)
+        groups = pd.factorize(keys)[0]
+        if groups.max() < 0.8 * len(self):
+            _, first, counts = np.unique(groups, return_index=True, return_counts=True)
+            # Rounding can give different rows one key.
+            if all(np.array_equal(part[first][groups], part) for part in columns):
+                return self[first].having(weights=counts.astype(float))
+        return self.having(weights=np.ones(len(self)))

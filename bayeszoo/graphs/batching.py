@@ -7,7 +7,10 @@ from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.basic import Nonzero
+from pytensor.tensor.extra_ops import Unique
 from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 
 def vectorised(outputs: Sequence[Variable], stacked: Mapping[Variable, Variable]) -> list[Variable]:
@@ -20,6 +23,20 @@ def vectorised(outputs: Sequence[Variable], stacked: Mapping[Variable, Variable]
         operands = [new.get(variable, variable) for variable in node.inputs]
         new.update(zip(node.outputs, _applied(node, operands), strict=True))
     return [new.get(output, output) for output in outputs]
+
+
+def is_ragged(outputs: Sequence[Variable], arguments: Sequence[Variable]) -> bool:
+    """Whether a shape depends on the arguments' values, as that of `x[x > 0]` does."""
+    varying = set(arguments)
+    for node in toposort(outputs):
+        if changing := varying.intersection(node.inputs):
+            masked = isinstance(node.op, AdvancedSubtensor) and any(
+                v.dtype == "bool" for v in changing
+            )
+            if masked or isinstance(node.op, Nonzero | Unique):
+                return True
+            varying.update(node.outputs)
+    return False
 
 
 def _applied(node: Apply, operands: list[Variable]) -> Sequence[Variable]:

@@ -7,7 +7,7 @@ fit of a model in one process repeats none of them.
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,10 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs, io_toposort
 from pytensor.tensor.random.type import RandomGeneratorType
 
-from bayeszoo.graphs.batching import vectorised
+from bayeszoo.graphs.batching import is_ragged, vectorised
 from bayeszoo.graphs.kernels import kernel
 from bayeszoo.graphs.program import Program
+from bayeszoo.graphs.rewrites import shortcuts
 
 type Tensor = Any  # a symbolic PyTensor variable
 
@@ -41,6 +42,7 @@ class Graph:
     structure: FrozenFunctionGraph
     arguments: int
     data: tuple[SharedVariable, ...]
+    looped: int = 0  # so many arguments are batches that must be taken a member at a time
 
     @classmethod
     def of(cls, arguments: Sequence[Tensor], outputs: Sequence[Tensor]) -> "Graph":
@@ -59,17 +61,23 @@ class Graph:
     def batched(self, count: int | None = None) -> "Graph":
         """With a new first axis on the outputs and on the first `count` arguments, or on all."""
         count = self.arguments if count is None else count
+        if is_ragged(self.structure.outputs, self.structure.inputs[:count]):
+            return replace(self, looped=count)
         return replace(self, structure=_batched(self.structure, count))
-
-    def output(self, position: int) -> "Graph":
-        return replace(self, structure=_output(self.structure, position))
 
     def function(self, data: Mapping[str, Any] | None = None) -> Callable[..., list[Any]]:
         """A NumPy function of the arguments. `data` replaces shared values by name."""
-        return _program(self.structure, self.arguments).bind(self._values(data or {}))
+        function = _program(self.structure, self.arguments).bind(self._values(data or {}))
+        return partial(_one_by_one, function, self.looped) if self.looped else function
+
+    def function_like(self, arguments: Sequence[Any]) -> Callable[..., list[Any]]:
+        """A quicker `function`, for arguments that always have the shapes of these."""
+        program = _program(self.structure, self.arguments, fixed_shapes=True)
+        return program.bind(self._values({}), arguments)
 
     def footprint(self, arguments: Sequence[Any], data: Mapping[str, Any] | None = None) -> int:
         program = _program(self.structure, self.arguments)
+        arguments = [a[0] if i < self.looped else a for i, a in enumerate(arguments)]
         return program.footprint(self._values(data or {}), arguments)
 
     def _values(self, data: Mapping[str, Any]) -> list[Any]:
@@ -97,6 +105,12 @@ def random_function(
 def lean_pytensor() -> AbstractContextManager[Any]:
     """Keep PyTensor from compiling C to fold a constant, or noting where each variable was made."""
     return pytensor.config.change_flags(cxx="", traceback__limit=0)
+
+
+def _one_by_one(function: Callable[..., list[Any]], count: int, *arguments: Any) -> list[Any]:
+    members = zip(*arguments[:count], strict=True)
+    results = [function(*member, *arguments[count:]) for member in members]
+    return [np.stack(column) for column in zip(*results, strict=True)]
 
 
 def _frozen(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FrozenFunctionGraph:
@@ -128,7 +142,8 @@ def _stabilised(structure: FrozenFunctionGraph, checked: bool) -> FrozenFunction
     checks = local_check_parameter_to_ninf_switch if checked else local_remove_check_parameter
     with lean_pytensor():
         outputs = rewrite_graph(outputs, include=(), custom_rewrite=in2out(checks))
-        return _frozen(inputs, rewrite_pregrad(outputs))
+        outputs = rewrite_graph(rewrite_pregrad(outputs), include=(), custom_rewrite=shortcuts)
+    return _frozen(inputs, outputs)
 
 
 @lru_cache(CACHED_GRAPHS)
@@ -155,13 +170,8 @@ def _batched(structure: FrozenFunctionGraph, count: int) -> FrozenFunctionGraph:
 
 
 @lru_cache(CACHED_GRAPHS)
-def _output(structure: FrozenFunctionGraph, position: int) -> FrozenFunctionGraph:
-    return _frozen(structure.inputs, [structure.outputs[position]])
-
-
-@lru_cache(CACHED_GRAPHS)
-def _program(structure: FrozenFunctionGraph, arguments: int) -> Program:
+def _program(structure: FrozenFunctionGraph, arguments: int, fixed_shapes: bool = False) -> Program:
     if any(isinstance(node.op, OpFromGraph) for node in structure.apply_nodes):
         inputs, outputs = _thawed(structure)
         structure = _frozen(inputs, _inlined(inputs, outputs))
-    return Program(structure, arguments)
+    return Program(structure, arguments, fixed_shapes)

@@ -52,7 +52,9 @@ _perform = kernel.dispatch(object)
 
 def _softplus(x: Array) -> Array:
     if x.max(initial=0) < _SAFE_EXPONENT:
-        return np.log1p(np.exp(x))
+        # log is twice as quick as log1p, and what rounding 1 + e lost can be put back.
+        one_more = (e := np.exp(x)) + 1
+        return np.log(one_more) + (e - (one_more - 1)) / one_more
     return np.logaddexp(0, x)
 
 

@@ -201,7 +201,7 @@ class Regression(Model):
 
     def condensed(self, rows: Rows) -> Rows:
         """Weighted rows that give the same likelihood, and are fewer where that is possible."""
-        return rows.having(weights=np.ones(len(rows)))
+        return rows.merged()
 
     def warps(self, design: Design, model: pm.Model) -> tuple[Warp, ...]:
         """Sample the intercept at the predictors' means, where the slopes hardly affect it."""

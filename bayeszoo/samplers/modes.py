@@ -58,12 +58,19 @@ def settle(target: Target, point: Array) -> Mode:
         moved = np.linalg.norm(np.linalg.solve(root, point - previous))
         precisions, axes = np.linalg.eigh(curvature(target, point, root))
         precisions = np.clip(np.abs(precisions), 1e-4, 1e12)
-        if not np.abs(reshaped := root @ axes / np.sqrt(precisions)).max() < 1e120:
+        if _is_degenerate(reshaped := root @ axes / np.sqrt(precisions)):
             break
         root = reshaped
         if moved < 0.5 and np.abs(np.log(precisions)).max() < 1:
             break
     return Mode(point, root, target.value_and_gradient(point)[0])
+
+
+def _is_degenerate(root: Array) -> bool:
+    """Whether a root has run off, as it does where the density rises without bound."""
+    if not np.abs(root).max() < 1e120:
+        return True
+    return not np.linalg.cond(root / np.linalg.norm(root, axis=1, keepdims=True)) < 1e13
 
 
 def curvature(target: Target, point: Array, root: Array, reach: float = 1.0) -> Array:

@@ -11,10 +11,12 @@ from nutpie.compiled_pyfunc import from_pyfunc
 from bayeszoo.arrays import Array
 from bayeszoo.errors import require_between, require_count
 from bayeszoo.samplers.base import Run, Sampler
-from bayeszoo.samplers.modes import Mode, find_modes
-from bayeszoo.samplers.proposals import Component, Mixture, effective_size
+from bayeszoo.samplers.modes import Mode, axis_scales, find_modes
+from bayeszoo.samplers.proposals import Component, Mixture
 from bayeszoo.samplers.target import Target
 
+# Bounds on a frame's misfit.
+NEARLY_NORMAL, USELESS = 0.4, 3.0
 # nutpie's names for its statistics, and ArviZ's.
 _STATISTICS = {
     "diverging": "diverging",
@@ -55,9 +57,9 @@ class NUTS(Sampler):
     def sample(self, target: Target, run: Run) -> xr.DataTree:
         target.require_continuous(self.name)
         modes = find_modes(target)
-        frame, fit = _frame(target, modes, run.rng)
-        tune = self.tune or (150 if fit > 0.3 else 500)
-        raw = self._run_nutpie(target, frame, modes, tune, run)
+        frame = _frame(target, modes, run.rng)
+        tune = self.tune or (150 if frame.misfit < NEARLY_NORMAL else 500)
+        raw = self._run_nutpie(target, frame, tune, run)
         z = raw.posterior["z"].values[:, self.thin - 1 :: self.thin].reshape(run.total, -1)
         stats = {
             ours: raw.sample_stats[theirs].values.reshape(run.total, self.thin)
@@ -65,7 +67,7 @@ class NUTS(Sampler):
         }
         # A divergence counts even on a step that thinning drops.
         kept = {name: s.any(axis=1) if s.dtype == bool else s[:, -1] for name, s in stats.items()}
-        draws = target.named(frame.mean + z @ frame.root.T)
+        draws = target.named(frame.placed(z))
         return self._trace(
             target,
             run,
@@ -78,13 +80,11 @@ class NUTS(Sampler):
             crosses_modes=0,
         )
 
-    def _run_nutpie(
-        self, target: Target, frame: Component, modes: list[Mode], tune: int, run: Run
-    ) -> Any:
+    def _run_nutpie(self, target: Target, frame: "Frame", tune: int, run: Run) -> Any:
         steps = tune + self.thin * run.draws
         with target.runtime.bar("NUTS", run.chains * steps) as bar:
             sampler = nutpie.sample(
-                _whitened_model(target, frame, modes),
+                _whitened_model(target, frame),
                 draws=self.thin * run.draws,
                 tune=tune,
                 chains=run.chains,
@@ -92,6 +92,7 @@ class NUTS(Sampler):
                 seed=int(run.rng.integers(2**63)),
                 target_accept=self.target_accept,
                 maxdepth=self.max_depth,
+                adaptation="diag" if frame.misfit < USELESS else "low_rank",
                 save_warmup=False,
                 progress_bar=False,
                 progress_callback=lambda chains: bar.update(
@@ -106,24 +107,46 @@ class NUTS(Sampler):
                 raise
 
 
-def _frame(target: Target, modes: list[Mode], rng: np.random.Generator) -> tuple[Component, float]:
-    """The coordinates to sample in, and how well a normal fits the posterior there, from 0 to 1."""
-    frame = Component(modes[0].point, modes[0].root)
-    points = frame.draw(200, rng)
-    log_weights = target.log_density(points) - frame.log_density(points)
-    return frame, effective_size(log_weights) / len(points)
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The coordinates to sample in, and where chains start.
+
+    Attributes:
+        misfit: How far the gradient around the mode is from a standard normal's.
+    """
+
+    axes: Component
+    starts: Mixture
+    misfit: float
+
+    def placed(self, z: Array) -> Array:
+        return self.axes.mean + z @ self.axes.root.T
 
 
-def _whitened_model(target: Target, frame: Component, modes: list[Mode]) -> Any:
-    centre, root = frame.mean, frame.root
+def _frame(target: Target, modes: list[Mode], rng: np.random.Generator) -> Frame:
+    mode = modes[0]
+    with np.errstate(all="ignore"):
+        errors = [
+            target.value_and_gradient(mode.point + mode.root @ z)[1] @ mode.root + z
+            for z in rng.standard_normal((21, len(mode.point)))
+        ]
+        misfit = np.median(np.nan_to_num(np.sqrt(np.square(errors).mean(axis=1)), nan=np.inf))
+    if misfit < USELESS:
+        return Frame(Component(mode.point, mode.root), Mixture.around(modes), misfit)
+    # A mode in the neck of a funnel says nothing of the rest, so NUTS must find the shape itself.
+    scales = axis_scales(target.log_density, target.start)
+    axes = Component(target.start, np.diag(scales))
+    return Frame(axes, Mixture(np.ones(1), (axes,)), np.inf)
 
+
+def _whitened_model(target: Target, frame: Frame) -> Any:
     @np.errstate(all="ignore")
     def log_density(z: Array) -> tuple[float, Array]:
-        value, gradient = target.value_and_gradient(centre + root @ z)
-        return value, gradient @ root
+        value, gradient = target.value_and_gradient(frame.placed(z))
+        return value, gradient @ frame.axes.root
 
     def start(seed: int) -> Array:
-        return frame.whiten(Mixture.around(modes).draw(1, np.random.default_rng(seed))[0])
+        return frame.axes.whiten(frame.starts.draw(1, np.random.default_rng(seed))[0])
 
     return from_pyfunc(
         target.size,

@@ -100,12 +100,12 @@ class Target:
         self._evaluated[0] += len(points)
         tasks = blocks(len(points), POINTS_PER_TASK)
         # The functions are fetched here, because building them is not for threads.
-        work = partial(self._batch, self._log_prior, self._likelihood_blocks)
+        work = partial(self._batch, self._prior_and_values, self._likelihood_blocks)
         total = np.concatenate(self.runtime.map(work, [points[task] for task in tasks]))
         return np.where(total < np.inf, total, -np.inf)
 
     def log_prior(self, points: Array) -> Array:
-        return self._log_prior(*self.unflatten(points))[0]
+        return self._prior_and_values(*self.unflatten(points))[0]
 
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
         self._evaluated[0] += 1
@@ -161,8 +161,8 @@ class Target:
         return random_function([], values)
 
     @cached_property
-    def _density(self) -> Graph:
-        """Two outputs: the log prior, and the log likelihood with any potentials."""
+    def _terms(self) -> tuple[Tensor, Tensor]:
+        """The log prior with the warps' Jacobians, and the log likelihood before any warp."""
         model, weights = self.model, self.problem.row_weights
         jacobian = self._kind == "posterior"
         free = [] if self._kind == "likelihood" else model.free_RVs
@@ -170,27 +170,36 @@ class Target:
             variables = [*free, *model.observed_RVs, *model.potentials]
             terms = model.logp(variables, jacobian=jacobian, sum=False)
         prior, observed = _total(terms[: len(free)]), terms[len(free) :]
-        likelihood = _total(observed if weights is None else [t @ weights for t in observed])
         for warp in self.problem.warps:
-            substitution = {warp.variable: warp.value}
-            prior, likelihood = graph_replace([prior, likelihood], substitution, strict=False)
+            prior = graph_replace(prior, {warp.variable: warp.value}, strict=False)
             if jacobian:
                 prior += warp.log_jacobian
-        graph = Graph.of(model.value_vars, [prior, likelihood])
-        return graph.stabilised(checked=model.check_bounds)
+        return prior, _total(observed if weights is None else [t @ weights for t in observed])
+
+    def _warped(self, outputs: list[Tensor]) -> list[Tensor]:
+        for warp in self.problem.warps:
+            outputs = graph_replace(outputs, {warp.variable: warp.value}, strict=False)
+        return outputs
+
+    def _graph(self, outputs: list[Tensor]) -> Graph:
+        return Graph.of(self.model.value_vars, outputs).stabilised(checked=self.model.check_bounds)
 
     @cached_property
     def _gradient(self) -> Function:
-        return self._density.with_gradient().function()
+        prior, likelihood = self._terms
+        graph = self._graph([prior, *self._warped([likelihood])])
+        return graph.with_gradient().function_like(self.unflatten(self.start))
 
     @cached_property
-    def _log_prior(self) -> Function:
-        return self._density.batched().output(0).function()
+    def _prior_and_values(self) -> Function:
+        """The values are those after the warps, which all blocks of rows then share."""
+        values = self._warped([value.copy() for value in self.model.value_vars])
+        return self._graph([self._terms[0], *values]).batched().function()
 
     @cached_property
     def _likelihood_blocks(self) -> list[tuple[Function, int]]:
         """For each block of rows, its log likelihood and how many points to give it at once."""
-        graph = self._density.batched().output(1)
+        graph = self._graph([self._terms[1]]).batched()
         row_blocks = self._row_blocks()
         footprint = graph.footprint(self.unflatten(self.start[None]), row_blocks[0])
         return [(graph.function(rows), BLOCK_ELEMENTS // footprint) for rows in row_blocks]
@@ -211,8 +220,8 @@ class Target:
     def _batch(
         self, prior: Function, likelihoods: list[tuple[Function, int]], points: Array
     ) -> Array:
-        values = self.unflatten(points)
-        total = np.array(prior(*values)[0], dtype=float)
+        log_prior, *values = prior(*self.unflatten(points))
+        total = np.array(log_prior, dtype=float)
         for likelihood, size in likelihoods:
             for block in blocks(len(points), size):
                 total[block] += likelihood(*(value[block] for value in values))[0]
@@ -226,9 +235,7 @@ class Target:
 
     @cached_property
     def _constrain(self) -> Function:
-        outputs = self.model.replace_rvs_by_values(self._reported)
-        for warp in self.problem.warps:
-            outputs = graph_replace(outputs, {warp.variable: warp.value}, strict=False)
+        outputs = self._warped(self.model.replace_rvs_by_values(self._reported))
         return Graph.of(self.model.value_vars, outputs).batched().function()
 
 

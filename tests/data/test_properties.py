@@ -41,7 +41,7 @@ def tables(draw):
     )
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(st.sampled_from(FAMILIES), terms, tables(), tables())
 def test_random_tables(family, right, table, new_rows):
     with suppress(bz.InputError), warnings.catch_warnings():

@@ -1,9 +1,11 @@
 """Our NumPy evaluation of graphs, against PyTensor's own."""
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from scipy import special
 
 from bayeszoo.graphs.graph import Graph
 
@@ -16,6 +18,7 @@ EXPRESSIONS = {
     "indexing": lambda x: pt.set_subtensor(x[[0, 2]], x[1]).cumsum()[-1] * x.shape[0],
     "inner graph": lambda x: pt.logsumexp(pt.outer(x, x), axis=1).prod(),
     "linear algebra": lambda x: pt.linalg.cholesky(pt.outer(x, x) + pt.eye(3)).sum(),
+    "mask": lambda x: (x[x > 0] ** 2).sum() * x[x > 0].shape[0],
     "integers": lambda x: (pt.exp(pt.cast(x > 0, "int8")) * pt.clip(x, -0.5, 0.5)).sum(),
 }
 
@@ -29,5 +32,19 @@ def test_values_gradients_and_batches_equal_pytensors(name, rng):
     with np.errstate(over="ignore"):
         values, gradients = zip(*map(oracle, points), strict=True)
     np.testing.assert_allclose(graph.batched().function()(points)[0], values, rtol=1e-6)
-    found = [graph.with_gradient().function()(point)[1] for point in points]
-    np.testing.assert_allclose(found, gradients, rtol=1e-6)
+    for function in (
+        graph.with_gradient().function(),
+        graph.with_gradient().function_like([-points[0]]),
+    ):
+        np.testing.assert_allclose([function(p)[1] for p in points], gradients, rtol=1e-6)
+
+
+def test_the_bernoulli_shortcut_is_exact_in_the_tails():
+    eta, y = np.tile([-800, -40, -1e-9, 0, 3, 40, 800], 2), np.repeat([0, 1], 7)
+    x = pt.vector()
+    density = pm.logp(pm.Bernoulli.dist(logit_p=x), pytensor.shared(y))
+    graph = Graph.of([x], [density]).stabilised(checked=False)
+    assert [str(node.op) for node in graph.structure.apply_nodes].count("Softplus") == 1
+    np.testing.assert_allclose(graph.function()(eta)[0], special.log_expit((2 * y - 1) * eta))
+    gradient = Graph.of([x], [density.sum()]).stabilised().with_gradient().function()(eta)[1]
+    np.testing.assert_allclose(gradient, (2 * y - 1) * special.expit((1 - 2 * y) * eta))
