@@ -1,3 +1,4 @@
+from . import kernels as kernels
 from .classical.least_squares import ols as ols
 from .classical.subsets import best_subset as best_subset
 from .data.examples import dataset as dataset
@@ -6,6 +7,10 @@ from .diagnostics.verdict import diagnose as diagnose
 from .errors import InputError as InputError
 from .errors import VerdictWarning as VerdictWarning
 from .evaluation.calibration import calibrate as calibrate
+from .evaluation.curves import components as components
+from .evaluation.curves import function_draws as function_draws
+from .evaluation.curves import function_moments as function_moments
+from .evaluation.curves import group_effects as group_effects
 from .evaluation.decisions import decide as decide
 from .evaluation.effects import effects as effects
 from .evaluation.effects import partial_dependence as partial_dependence
@@ -20,6 +25,7 @@ from .fitting import fit as fit
 from .gaussian import Gaussian as Gaussian
 from .inference.estimates import mle as mle
 from .inference.sampling import sample as sample
+from .models.gaussian_process import GaussianProcess as GaussianProcess
 from .models.linear import Linear as Linear
 from .models.linear_gaussian import linear_gaussian as linear_gaussian
 from .models.logistic import Logistic as Logistic

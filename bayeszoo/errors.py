@@ -3,7 +3,9 @@
 import difflib
 import math
 import numbers
+import warnings
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -11,7 +13,12 @@ class InputError(ValueError):
 
 
 class VerdictWarning(UserWarning):
-    """Sampling finished, but the draws failed their checks."""
+    """A result was computed, but it failed a check and should not be trusted as it stands."""
+
+
+def warn(message: str) -> None:
+    """Raise a `VerdictWarning` at the user's own line."""
+    warnings.warn(message, VerdictWarning, skip_file_prefixes=(str(Path(__file__).parent),))
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

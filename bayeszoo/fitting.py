@@ -1,6 +1,5 @@
 """`fit` and `Fit`: the main job, as users see it."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from bayeszoo import display
 from bayeszoo.data.responses import Classes
 from bayeszoo.diagnostics.intervals import KINDS
 from bayeszoo.diagnostics.loo import Loo
-from bayeszoo.errors import InputError, VerdictWarning
+from bayeszoo.errors import InputError, warn
 from bayeszoo.findings import Verdict
 from bayeszoo.inference import predicting
 from bayeszoo.inference.criticism import criticise
@@ -145,7 +144,7 @@ class Fit:
         """
         result = self._posterior.loo
         if not result.ok:
-            warnings.warn(result.doubts, VerdictWarning, stacklevel=2)
+            warn(result.doubts)
         return result
 
     def __repr__(self) -> str:

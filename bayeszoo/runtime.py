@@ -10,6 +10,7 @@ from functools import cache
 from itertools import batched
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -76,12 +77,22 @@ def serial_blas() -> AbstractContextManager[Any]:
     Work is shared out in fixed blocks instead, so `cores` is a true limit, and rounding, and with
     it every draw, is the same on any number of cores.
     """
+    _keep_freed_memory()
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def blocks(total: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Until it has freed one large block, glibc returns every temporary array to the system.
+
+    Faulting those pages in again can take longer than the arithmetic on them.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 @cache

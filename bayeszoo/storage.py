@@ -17,6 +17,7 @@ from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.inference.posterior import Posterior
 from bayeszoo.inference.sampling import Options
 from bayeszoo.models.base import families
+from bayeszoo.models.kernels import KERNELS, Kernel
 from bayeszoo.models.prior import Prior
 from bayeszoo.runtime import serial_blas
 
@@ -106,7 +107,7 @@ def _restore(tree: xr.DataTree) -> Fit:
     verdict = Verdict(tuple(Finding(**finding) for finding in manifest["sampling_findings"]))
     posterior = Posterior(model, design, idata, Options.checked(**manifest["options"]), verdict)
     sizes = {len(draws) for draws in posterior.by_label.values()}
-    if model.labels(design) != manifest["labels"] or sizes != {posterior.count}:
+    if model.labels(design) != manifest["labels"] or sizes - {posterior.count}:
         raise ValueError("its draws do not match its formula")
     return Fit(posterior)
 
@@ -148,6 +149,8 @@ def _encode(value: Any) -> Any:
     match value:
         case Prior():
             return {"prior": value.distribution, "arguments": _encode(value.arguments)}
+        case Kernel():
+            return {"kernel": type(value).__name__, "arguments": _encode(vars(value))}
         case Mapping():
             return {"pairs": [[_encode(key), _encode(item)] for key, item in value.items()]}
         case np.ndarray():
@@ -165,6 +168,8 @@ def _decode(value: Any) -> Any:
     match value:
         case {"prior": distribution, "arguments": arguments}:
             return Prior(distribution, **_decode(arguments))
+        case {"kernel": kind, "arguments": arguments}:
+            return KERNELS[kind](**_decode(arguments))
         case {"pairs": pairs}:
             return {key: _decode(item) for key, item in pairs}
         case {"array": numbers}:

@@ -17,6 +17,7 @@ def zoo_table(rows=120, seed=0):
     grade = np.digitize(eta + rng.normal(size=rows), [-0.4, 0.7])
     return pd.DataFrame(
         {
+            "site": np.resize([f"s{i}" for i in range(12)], rows),
             "x": x,
             "g": g,
             "y": 3 + eta + rng.standard_t(5, rows) / 2,
@@ -96,4 +97,8 @@ REGRESSIONS = {
     "ordinal": Member(bz.Ordinal("grade ~ x + g"), ordinal(special.ndtr)),
     "ordinal-logit": Member(bz.Ordinal("grade ~ x + g", link="logit"), ordinal(special.expit)),
 }
-MODELS = {name: member.model for name, member in REGRESSIONS.items()}
+MODELS = {name: member.model for name, member in REGRESSIONS.items()} | {
+    "gaussian-process": bz.GaussianProcess("y ~ x", kernel=bz.kernels.Matern(nu=1.5)),
+    "smooth": bz.Linear("y ~ s(x) + g"),
+    "groups": bz.Linear("y ~ x + (1 + x | site)"),
+}

@@ -38,6 +38,7 @@ class LeastSquares:
     """
 
     def __init__(self, design: Design) -> None:
+        design.require_plain("Least squares", "Use bz.fit, or a fixed basis such as bs(x, df=6).")
         self._design = design
         rows, intercept = design.training, design.formula.intercept
         self._df = len(rows) - len(design.labels) - intercept

@@ -1,5 +1,6 @@
 """One function for each command. Each returns whether its results can be trusted."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -37,9 +38,14 @@ def fit(data: str, formula: str, **options: Any) -> bool:
 
 def predict(saved: str, data: str, **options: Any) -> bool:
     result = bz.load(saved)
-    table = result.predict(_table(data, options), **_only(options, "prob", "seed"))
+    with warnings.catch_warnings(
+        record=True, action="always", category=bz.VerdictWarning
+    ) as doubts:
+        table = result.predict(_table(data, options), **_only(options, "prob", "seed"))
     note(f"Predictions of {table.attrs['response']}, with {percent(table.attrs['prob'])} intervals")
     print_table(table.rename_axis(index=table.index.name or "row"), **_only(options, "format"))
+    for doubt in doubts or ():
+        note(doubt.message)
     if not (verdict := posterior_of(result).sampling_verdict).ok:
         note(verdict)
     return verdict.ok

@@ -1,12 +1,14 @@
 """`--set KEY=VALUE`, read without evaluating anything."""
 
 import ast
+import operator
 from collections.abc import Iterable
 from typing import Any
 
 import bayeszoo as bz
 from bayeszoo.errors import InputError
 
+_OPERATORS: dict[type, Any] = {ast.Add: operator.add, ast.Mult: operator.mul, ast.Pow: operator.pow}
 _WORDS = {"true": True, "false": False}
 
 
@@ -26,7 +28,7 @@ def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def _value(text: str) -> Any:
-    """A Python literal or a prior. Anything else is text, such as the name of a level."""
+    """A Python literal, a prior or a kernel. Anything else is text, such as the name of a level."""
     try:
         return _build(ast.parse(text, mode="eval").body)
     except InputError:
@@ -37,14 +39,20 @@ def _value(text: str) -> Any:
 
 def _build(node: ast.expr) -> Any:
     match node:
-        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("bz"), name), args, keywords):
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name), args, keywords):
             positional = [_build(argument) for argument in args]
             named = {str(option.arg): _build(option.value) for option in keywords}
             if name == "Prior":
                 return bz.Prior(*positional, **named)
+            if name in bz.kernels.__all__:
+                return getattr(bz.kernels, name)(*positional, **named)
             if positional:
                 raise InputError(f"Name the arguments of {name}, as in Normal(mu=0, sigma=1).")
             return bz.Prior(name, **named)
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            operands = _build(left), _build(right)
+            if any(hasattr(operand, "leaves") for operand in operands):
+                return _OPERATORS[type(op)](*operands)
         case ast.Dict(keys, values):
             return {_word(k): _word(v) for k, v in zip(keys, values, strict=True) if k}
         case ast.List(items) | ast.Tuple(items):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from bayeszoo.arrays import Array
 from bayeszoo.data import columns
 from bayeszoo.data.columns import level_name
 from bayeszoo.data.expressions import Expression
-from bayeszoo.data.formula import Formula, term_label
+from bayeszoo.data.formula import Formula, Grouping, term_label
 from bayeszoo.data.functions import Constants
-from bayeszoo.data.kinds import Dates, Kind, learn
+from bayeszoo.data.groups import Groups, group_names
+from bayeszoo.data.kinds import Dates, Kind, learn, learn_groups
 from bayeszoo.data.matrix import Layout, expand
 from bayeszoo.data.reading import GAP_WORDS
 from bayeszoo.data.responses import Classes, Response
@@ -63,8 +65,12 @@ class Design:
                 columns.pick(source, name)
         self._reserved = {"Intercept", *reserved}
         self.kinds: dict[str, Kind] = {}
+        plain = replace(self.formula, groupings=()).columns
+        plain += [name for factor in self.formula.factors for name in factor.columns]
         for name in self.formula.columns:
-            self.kinds[name], findings = learn(columns.pick(source, name))
+            self.kinds[name], findings = (learn if name in plain else learn_groups)(
+                columns.pick(source, name)
+            )
             self.findings += findings
         self._require_plausible_factors()
         # In the table's own order, so that '.' means the same when a saved fit is opened.
@@ -80,6 +86,7 @@ class Design:
         if self.formula.response is not None:
             outcome = self.values(self.formula.response, used, single=True)
             self.response = response(self.formula.response.label, outcome)
+        self.groups: dict[Grouping, Groups] = {}
         self.training, self.layout = self._encode(used, with_response=True)
         self.means: Array = self.training.predictors.mean(axis=0)
         self.scales: Array = self._scales()
@@ -106,6 +113,22 @@ class Design:
         present = set(np.unique(self.training.response))
         return [name for code, name in enumerate(self.response.names) if code not in present]
 
+    def require_plain(self, what: str, advice: str) -> None:
+        if self.formula.has_latent_terms:
+            raise InputError(f"{what} takes no group terms or smooths. {advice}")
+
+    def require_columns_alone(self, model: str, *, response: bool) -> None:
+        """For a model that takes columns as inputs, and not as terms of a linear predictor."""
+        formula = self.formula
+        self.require_plain(model, "Name the columns alone.")
+        if (formula.response is not None) != response:
+            example = (
+                "a response, as in 'y ~ a + b'" if response else "no response: write '~ a + b'"
+            )
+            raise InputError(f"{model} takes {example}.")
+        if formula.offsets or not (formula.intercept and self.labels):
+            raise InputError(f"{model} needs one or more columns, with no offset, '0 +' or '- 1'.")
+
     def read(self, data: object, *, with_response: bool = False) -> tuple[Rows, Array]:
         """Encode new rows: those that have no gap, and a mask of which these are."""
         names = self.formula.columns if with_response else self.formula.predictor_columns
@@ -113,9 +136,8 @@ class Design:
         complete = table.notna().all(axis=1).to_numpy()
         if not complete.any():
             return self.training[:0], complete
-        return self._encode(table if complete.all() else table[complete], with_response)[
-            0
-        ], complete
+        table = table if complete.all() else table[complete]
+        return self._encode(table, with_response)[0], complete
 
     def columns_of(self, name: str) -> range:
         """The matrix columns that a label, a term, or the column inside `C(...)` refers to."""
@@ -228,14 +250,16 @@ class Design:
         for factor, levels in self.levels.items():
             values[factor] = pd.Series(columns.recode(values[factor], levels, bare_name(factor)))
         predictors, layout = expand(self.formula, values, len(table), self._reserved)
-        if len(
-            overflowed := np.flatnonzero(
-                ~(np.maximum(predictors.max(axis=0), -predictors.min(axis=0)) < 1e100)
-            )
-        ):
+        largest = np.maximum(predictors.max(axis=0), -predictors.min(axis=0))
+        if len(overflowed := np.flatnonzero(~(largest < 1e100))):
             too_large = listing(layout.labels[column] for column in overflowed)
             raise InputError(f"{too_large} has values too large to compute with. Rescale it.")
         arrays = {"predictors": predictors}
+        for position, smooth in enumerate(self.formula.smooths):
+            arrays[f"smooth_{position}_basis"] = self.values(smooth, table)
+        for position, grouping in enumerate(self.formula.groupings):
+            codes, effects = self._encode_groups(grouping, table, values)
+            arrays |= {f"group_{position}_codes": codes, f"group_{position}_values": effects}
         if self.formula.offsets:
             offsets = [self.values(offset, table, single=True) for offset in self.formula.offsets]
             arrays["offset"] = np.sum(offsets, axis=0)
@@ -243,6 +267,19 @@ class Design:
             outcome = self.values(self.formula.response, table, single=True)
             arrays["response"] = self.response.encode(outcome)
         return Rows(table.index, arrays), layout
+
+    def _encode_groups(
+        self, grouping: Grouping, table: pd.DataFrame, values: Mapping[Expression, Any]
+    ) -> tuple[Array, Array]:
+        by, intercept = (
+            [self.values(f, table, single=True) for f in grouping.by],
+            grouping.effects.intercept,
+        )
+        slopes, layout = expand(grouping.effects, values, len(table), ["Intercept"])
+        if grouping not in self.groups:
+            effects = ("Intercept",) * intercept + layout.labels
+            self.groups[grouping] = Groups(term_label(grouping.by), group_names(by)[1], effects)
+        return self.groups[grouping].codes(by), np.c_[np.ones((len(table), int(intercept))), slopes]
 
     def _scales(self) -> Array:
         """Each column's spread: about its mean, or about zero where it is constant."""

@@ -17,34 +17,52 @@ type Term = tuple[Expression, ...]
 
 
 @dataclass(frozen=True)
+class Grouping:
+    """A group term: the `effects` that vary with the levels of `by`."""
+
+    effects: "Formula"
+    by: Term
+
+
+@dataclass(frozen=True)
 class Formula:
+    """A smooth's straight part is among the `terms`, and the rest of it in `smooths`."""
+
     response: Expression | None
     intercept: bool
     terms: tuple[Term, ...]
-    offsets: tuple[Expression, ...]
-    mentioned: tuple[str, ...]  # every column named in the text, even if only to be subtracted
+    offsets: tuple[Expression, ...] = ()
+    smooths: tuple[Expression, ...] = ()
+    groupings: tuple[Grouping, ...] = ()
+    mentioned: tuple[str, ...] = ()  # every column in the text, even if only to be subtracted
 
     @classmethod
     def parse(cls, text: str, available: Sequence[str]) -> "Formula":
         """Parse `text`, in which `.` stands for the `available` columns not otherwise used."""
         tokens = read_tokens(text)
         split = tokens.index("~")
-        left, right = tokens[:split], tokens[split + 1 :]
-        response = _response(left, text)
+        response = _response(tokens[:split], text)
+        right, groupings = _without_groups(tokens[split + 1 :], text)
         offsets = [t for t in right if isinstance(t, Expression) and t.function == "offset"]
-        taken = _columns([response, *offsets] if response else offsets)
+        groups = [factor for grouping in groupings for factor in grouping.by]
+        taken = _columns(filter(None, [response, *offsets, *groups]))
         others = [Expression.column(name) for name in available if name not in taken]
         terms = _expand(right, others, text)
-        for term in terms:
-            if len(term) > 1 and set(term) & set(offsets):
-                raise InputError(f"An offset cannot be part of an interaction: {text!r}.")
-            if response in term:
-                raise InputError(f"The response is also a predictor in {text!r}.")
+        if any(len(term) > 1 and any(map(_stands_alone, term)) for term in terms):
+            raise InputError(f"An offset or s() cannot be part of an interaction: {text!r}.")
+        smooths = [term[0] for term in terms if term and term[0].function == "s"]
+        straight = [(argument,) for smooth in smooths for argument in smooth.arguments]
+        terms = list(dict.fromkeys([*terms, *straight]))
+        inner = [term for grouping in groupings for term in (*grouping.effects.terms, grouping.by)]
+        if any(response in term for term in [*terms, *inner]):
+            raise InputError(f"The response is also a predictor in {text!r}.")
         return cls(
             response,
             intercept=() in terms,
-            terms=tuple(term for term in terms if term and term[0] not in offsets),
+            terms=tuple(term for term in terms if term and not _stands_alone(term[0])),
             offsets=tuple(term[0] for term in terms if term and term[0] in offsets),
+            smooths=tuple(smooths),
+            groupings=tuple(groupings),
             mentioned=tuple(_columns(t for t in tokens if isinstance(t, Expression))),
         )
 
@@ -56,11 +74,20 @@ class Formula:
 
     @property
     def factors(self) -> list[Expression]:
-        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+        varying = [term for grouping in self.groupings for term in grouping.effects.terms]
+        return list(dict.fromkeys(factor for term in [*self.terms, *varying] for factor in term))
+
+    @property
+    def has_latent_terms(self) -> bool:
+        return bool(self.smooths or self.groupings)
+
+    @property
+    def group_columns(self) -> list[str]:
+        return _columns(factor for grouping in self.groupings for factor in grouping.by)
 
     @property
     def predictor_columns(self) -> list[str]:
-        return _columns([*self.factors, *self.offsets])
+        return list(dict.fromkeys(_columns([*self.factors, *self.offsets]) + self.group_columns))
 
     @property
     def response_columns(self) -> list[str]:
@@ -125,6 +152,35 @@ def _response(tokens: list[str | Expression], text: str) -> Expression | None:
     )
 
 
+def _stands_alone(factor: Expression) -> bool:
+    return factor.function in ("offset", "s")
+
+
+def _without_groups(
+    tokens: list[str | Expression], text: str
+) -> tuple[list[str | Expression], list[Grouping]]:
+    """Take out each `+ (effects | groups)`."""
+    rest: list[str | Expression] = []
+    groupings, depth, opened = [], 0, 0
+    for position, token in enumerate(tokens):
+        opened = opened if depth else len(rest)
+        depth += (token == "(") - (token == ")")
+        rest.append(token)
+        if depth or token != ")" or "|" not in (inside := rest[opened + 1 : -1]):
+            continue
+        before, after = rest[:opened][-1:], tokens[position + 1 : position + 2]
+        if before not in ([], ["+"]) or after not in ([], ["+"], ["-"]):
+            raise InputError(f"A group term must be joined to the others by '+': {text!r}.")
+        bar = inside.index("|")
+        terms, groups = (_expand(part, [], text) for part in (inside[:bar], inside[bar + 1 :]))
+        effects = Formula(None, () in terms, tuple(filter(None, terms)))
+        if not (terms and any(groups)) or any(map(_stands_alone, effects.factors)):
+            raise InputError(f"A group term in {text!r} is not like (1 | g) or (1 + x | g).")
+        groupings += [Grouping(effects, by) for by in groups if by]
+        rest[max(opened - 1, 0) :] = [] if opened else ["1"]
+    return rest, list(dict.fromkeys(groupings))
+
+
 def _expand(tokens: Sequence[str | Expression], others: list[Expression], text: str) -> list[Term]:
     """Let formulaic apply the operators, on aliases so that it has nothing to evaluate."""
     aliases: dict[Expression, str] = {}
@@ -138,7 +194,10 @@ def _expand(tokens: Sequence[str | Expression], others: list[Expression], text: 
 
     aliased = " ".join(map(spelt, tokens))
     if not aliased or "|" in aliased:
-        raise InputError(f"The right of '~' in {text!r} must be terms joined by '+'.")
+        raise InputError(
+            f"The right of '~' in {text!r} must be terms joined by '+'. A group term goes in "
+            "brackets: (1 + x | g), or for uncorrelated effects (1 | g) + (0 + x | g)."
+        )
     limits.require_within(limits.DESIGN_COLUMNS, len(aliases), "Terms", "Use fewer columns.")
     _require_few_products(aliased)
     try:

@@ -9,6 +9,7 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 from bayeszoo.arrays import Array
+from bayeszoo.data.splines import thin_plate
 
 # What each call learnt from the training rows, by the call's text.
 type Constants = dict[str, dict[str, Any]]
@@ -64,6 +65,7 @@ def _as_factor(x: Any, *, levels: list[Any] | None = None) -> Any:
 FUNCTIONS: dict[str, Function] = {
     "C": Function(_as_factor, numeric=False),
     "I": Function(lambda x: x, numeric=False),
+    "s": Function(thin_plate, learns=True),
     "offset": Function(lambda x: x),
     **{
         name: _elementwise(getattr(np, name))

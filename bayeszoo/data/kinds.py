@@ -1,7 +1,7 @@
 """What a table's column holds, learnt at fit and enforced on new rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,11 +48,16 @@ class Dates:
 
 @dataclass(frozen=True)
 class Levels:
-    """A factor's levels. With a `doubt`, text is taken for one only if the formula says C()."""
+    """A factor's levels.
+
+    With a `doubt`, text is taken for one only if the formula says C(). An `open` factor, which is
+    one of groups, accepts levels that it has not seen.
+    """
 
     levels: tuple[Any, ...]
     ordered: bool = False
     doubt: str = ""
+    open: bool = False
 
     def read(self, column: pd.Series) -> Any:
         text, codes = distinct_text(column)
@@ -65,7 +70,8 @@ class Levels:
             for value, gap in zip(text, cells.is_gap(text, doubtful=False), strict=True)
         ]
         factor = pd.Categorical(spelt).take(codes, allow_fill=True)
-        return recode(factor, list(self.levels), str(column.name)).set_ordered(self.ordered)
+        new = factor.categories.difference(names) if self.open else []
+        return recode(factor, [*self.levels, *new], str(column.name)).set_ordered(self.ordered)
 
 
 type Kind = Numbers | Booleans | Dates | Levels
@@ -83,6 +89,14 @@ def learn(column: pd.Series) -> tuple[Kind, list[Finding]]:
         case "i" | "u" | "f":
             return Numbers(), []
     return _from_text(column)
+
+
+def learn_groups(column: pd.Series) -> tuple[Kind, list[Finding]]:
+    """A column that only names groups, which are levels even if they are numbers."""
+    kind, findings = learn(column)
+    if isinstance(kind, Numbers):
+        kind, findings = _declared(column.astype(object).dropna().astype("category"))
+    return (replace(kind, open=True), findings) if isinstance(kind, Levels) else (kind, [])
 
 
 def _declared(column: pd.Series) -> tuple[Levels, list[Finding]]:

@@ -28,6 +28,10 @@ class Rows:
     def __getitem__(self, which: Any) -> "Rows":
         return Rows(self.index[which], {name: a[which] for name, a in self.arrays.items()})
 
+    def __add__(self, other: "Rows") -> "Rows":
+        arrays = {name: np.concatenate([a, other.arrays[name]]) for name, a in self.arrays.items()}
+        return Rows(self.index.append(other.index), arrays)
+
     @property
     def predictors(self) -> Array:
         return self.arrays["predictors"]

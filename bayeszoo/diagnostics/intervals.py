@@ -23,6 +23,11 @@ def equal_tailed(draws: Array, prob: float) -> Array:
     return np.moveaxis(below + (above - below) * (positions % 1), -1, 0)
 
 
+def mean_and_ends(draws: Array, prob: float) -> Array:
+    """The mean and the equal-tailed interval over the first axis, stacked on the last."""
+    return np.stack([draws.mean(axis=0), *equal_tailed(draws, prob)], axis=-1)
+
+
 def highest_density(draws: Array, prob: float) -> Array:
     """The ends of the shortest interval, over the first axis."""
     return np.moveaxis(array_stats.hdi(draws, prob, axis=0), -1, 0)

@@ -11,6 +11,9 @@ from bayeszoo.diagnostics.verdict import MAX_PARETO_K
 from bayeszoo.errors import listing
 from bayeszoo.text import counted
 
+# From fewer draws a Pareto k is mostly noise, so it is given only where the weights are uneven.
+FEW_DRAWS = 250
+
 
 @dataclass(frozen=True, eq=False)
 class Loo:
@@ -74,9 +77,19 @@ def leave_one_out_weights(log_likelihood: Array) -> tuple[Array, Array]:
     return weights, shapes
 
 
-def leave_one_out(log_likelihood: Array) -> tuple[Array, Array]:
-    """A row of (elpd, p, k) for each row, and each draw's part in the error of their total."""
-    weights, shapes = leave_one_out_weights(log_likelihood)
+def leave_one_out(log_likelihood: Array, log_influence: Array | None = None) -> tuple[Array, Array]:
+    """A row of (elpd, p, k) for each row, and each draw's part in the error of their total.
+
+    Args:
+        log_likelihood: As (draw, row).
+        log_influence: Each row's part in the log posterior, if that is something else.
+    """
+    log_likelihood = np.ascontiguousarray(log_likelihood.T)
+    weights, shapes = leave_one_out_weights(
+        log_likelihood if log_influence is None else log_influence.T
+    )
+    if weights.shape[1] < FEW_DRAWS:
+        shapes[np.square(weights).sum(axis=1) < 4 / weights.shape[1]] = np.nan
     peak = log_likelihood.max(axis=1)
     likelihood = np.exp(log_likelihood - peak[:, None])
     weighted = weights * likelihood

@@ -25,12 +25,6 @@ def scalars(group: xr.Dataset | xr.DataTree) -> dict[str, Array]:
     return flat
 
 
-def stacked(trace: xr.DataTree) -> dict[str, Array]:
-    """Each variable's posterior draws, with all chains on one first axis."""
-    variables = trace["posterior"].data_vars.items()
-    return {name: v.values.reshape(-1, *v.shape[2:]) for name, v in variables}
-
-
 def resampled_from(trace: xr.DataTree) -> Array | None:
     """For draws resampled by importance weight, which proposal each one is."""
     if "sample_stats" in trace and "proposal_index" in trace["sample_stats"]:
@@ -40,6 +34,8 @@ def resampled_from(trace: xr.DataTree) -> Array | None:
 
 def precision(draws: dict[str, Array], trace: xr.DataTree) -> pd.DataFrame:
     """The Monte Carlo error of each mean, with effective sample sizes and R-hat."""
+    if not draws:
+        return pd.DataFrame(columns=COLUMNS, dtype=float)
     values = np.array(list(draws.values()), dtype=float)
     spread = values.std(axis=(1, 2))
     usable = np.isfinite(spread) & (np.ptp(values, axis=(1, 2)) > 0)

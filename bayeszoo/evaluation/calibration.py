@@ -109,14 +109,15 @@ def calibrate(
 def _ranks_in_zoo(model: Model, design: Design, options: Options) -> Ranks:
     rng = np.random.default_rng([options.seed, 1])
     truth = model.prior_draws(design, 1, rng)
-    simulator = model.predictor(design, truth)
-    rows = design.training.having(response=simulator.replicate(design.training, rng)[0])
+    rows = design.training.having(response=model.simulate(design, truth, design.training, rng)[0])
     posterior = Posterior.sample(model, design, rows, options)
     true_values = model.by_label(design, truth)
     ranks = {k: _rank(posterior.by_label[k], true_values[k], rng) for k in true_values}
-    # A fit that ignored the data would rank every parameter uniformly, but not this.
-    fitted = sum(posterior.over_blocks(partial(_total_log_likelihood, posterior), rows, ""))
-    ranks["log likelihood"] = _rank(np.asarray(fitted), simulator.log_likelihood(rows).sum(), rng)
+    if model.parametric:
+        # A fit that ignored the data would rank every parameter uniformly, but not this.
+        fitted = sum(posterior.over_blocks(partial(_total_log_likelihood, posterior), rows, ""))
+        true_total = model.predictor(design, truth).log_likelihood(rows).sum()
+        ranks["log likelihood"] = _rank(np.asarray(fitted), true_total, rng)
     return ranks, posterior.sampling_verdict.ok
 
 

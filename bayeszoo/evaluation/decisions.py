@@ -15,7 +15,7 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, listing, require_between, require_choice
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.inference.posterior import Posterior
-from bayeszoo.inference.predicting import replicate_each, under_index
+from bayeszoo.inference.predicting import new_rows, under_index
 
 type Rule = Callable[[Array], Any]
 
@@ -39,7 +39,7 @@ def decide(
     if rows is None:
         rule = _rule(loss, q)
         return pd.Series({label: rule(d) for label, d in posterior.by_label.items()}, name="action")
-    encoded, complete = posterior.design.read(rows)
+    encoded, complete = new_rows(posterior, rows)
     if isinstance(response := posterior.design.response, Classes):
         work = partial(_cheapest, posterior, _costs(loss, response))
     elif isinstance(loss, str) and loss == "squared" and not posterior.model.working_likelihood:
@@ -56,7 +56,7 @@ def _means(posterior: Posterior, rows: Rows) -> Array:
 
 
 def _by_rule(posterior: Posterior, rule: Rule, rows: Rows) -> Array:
-    outcomes = replicate_each(posterior, rows, posterior.seed_for_simulation())
+    outcomes = posterior.predictor.replicate_each(rows, posterior.seed_for_simulation())
     return np.array([rule(column) for column in outcomes.T], dtype=float)
 
 

@@ -14,12 +14,12 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.expressions import Expression
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
-from bayeszoo.diagnostics.intervals import check_probability, equal_tailed
+from bayeszoo.diagnostics.intervals import check_probability, equal_tailed, mean_and_ends
 from bayeszoo.errors import InputError, require_choice, require_count
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.inference.posterior import Posterior
 from bayeszoo.inference.predicting import estimate_columns
-from bayeszoo.models.base import Predictor
+from bayeszoo.models.predictor import Predictor
 
 # Rows × draws × predictions. Past it, the average is over a random sample of the rows.
 BUDGET = 4e8
@@ -64,11 +64,9 @@ def effect_table(posterior: Posterior, prob: float, draws: int, budget: float) -
     predictor, records = posterior.predictor_on(draws), {}
     for contrast in _contrasts(design, used):
         weights = 1 / contrast.step / len(contrast.step)
-        ahead, behind = (
-            _weighted_sum(posterior, predictor, rows.having(weights=weights), draws)
-            for rows in (contrast.ahead, contrast.behind)
-        )
-        changes = (ahead - behind).reshape(len(ahead), -1)
+        both = contrast.ahead.having(weights=weights) + contrast.behind.having(weights=-weights)
+        changes = _weighted_sum(posterior, predictor, both, draws)
+        changes = changes.reshape(len(changes), -1)
         for code, outcome in outcomes.items():
             label = contrast.label if len(outcomes) == 1 else f"{contrast.label} | {outcome}"
             values = changes[:, code]
@@ -113,17 +111,16 @@ def dependence_table(
     posterior: Posterior, names: list[str], prob: float, points: int, draws: int, budget: float
 ) -> pd.DataFrame:
     design, predictor = posterior.design, posterior.predictor_on(draws)
-    grid = pd.DataFrame(product(*(_grid(design, name, points) for name in names)), columns=names)
+    grid = pd.DataFrame(product(*(grid_of(design, name, points) for name in names)), columns=names)
     used = _sampled_rows(posterior, len(grid) * draws, budget)[design.formula.predictor_columns]
     # Rows that differ only in the chosen columns are about to become the same.
-    others = used.assign(**dict.fromkeys(names, 0)).value_counts(sort=False, normalize=True)
-    others = others[others > 0]
+    others = used.assign(**dict.fromkeys(names, 0)).groupby(list(used)).size() / len(used)
     base, shares = others.index.to_frame(index=False), others.to_numpy()
     results = []
     for values in grid.to_dict("records"):
         rows = design.read(base.assign(**values))[0].having(weights=shares)
         mean = _weighted_sum(posterior, predictor, rows, draws)
-        results.append(np.stack([mean.mean(axis=0), *equal_tailed(mean, prob)], axis=-1).ravel())
+        results.append(mean_and_ends(mean, prob).ravel())
     table = pd.concat(
         [grid, pd.DataFrame(results, columns=estimate_columns(design.response))], axis=1
     )
@@ -135,14 +132,15 @@ def _sampled_rows(posterior: Posterior, cost_per_row: float, budget: float) -> p
     design = posterior.design
     classes = len(design.response.levels) if isinstance(design.response, Classes) else 1
     limit = max(MIN_ROWS, int(budget / max(cost_per_row * max(classes - 1, 1), 1)))
+    if joint := posterior.predictor.joint_rows:
+        limit = joint // 5
     return design.used.iloc[posterior.some_rows(limit)]
 
 
 def _weighted_sum(posterior: Posterior, predictor: Predictor, rows: Rows, draws: int) -> Array:
-    def of_block(block: Rows) -> Array:
-        return np.einsum("r,dr...->d...", block.arrays["weights"], predictor.estimate(block))
-
-    return np.sum(posterior.over_blocks(of_block, rows, "", draws), axis=0)
+    if predictor.joint_rows:
+        return predictor.weighted_sum(rows)
+    return np.sum(posterior.over_blocks(predictor.weighted_sum, rows, "", draws), axis=0)
 
 
 def _contrasts(design: Design, used: pd.DataFrame) -> Iterator[Contrast]:
@@ -172,16 +170,9 @@ def _contrasts(design: Design, used: pd.DataFrame) -> Iterator[Contrast]:
                 up, down = (
                     np.clip(here + s, everywhere.min(), everywhere.max()) for s in (nudge, -nudge)
                 )
-                pair_of_rows = [design.encode(used.assign(**{name: v}), held) for v in (up, down)]
+                ahead, behind = (design.encode(used.assign(**{name: v}), held) for v in (up, down))
                 label = f"{name} (slope)" if name in {f.label for f in steps} else name
-                yield Contrast(
-                    label,
-                    Expression.column(name),
-                    None,
-                    pair_of_rows[0],
-                    pair_of_rows[1],
-                    up - down,
-                )
+                yield Contrast(label, Expression.column(name), None, ahead, behind, up - down)
 
 
 def _steps(design: Design, factor: Expression, training: pd.DataFrame) -> list[Any]:
@@ -193,7 +184,7 @@ def _steps(design: Design, factor: Expression, training: pd.DataFrame) -> list[A
     return [0.0, 1.0] if plain and set(np.unique(values)) == {0, 1} else []
 
 
-def _grid(design: Design, name: str, points: int) -> Sequence[Any]:
+def grid_of(design: Design, name: str, points: int) -> Sequence[Any]:
     column = design.used[name]
     as_factor = any(f.function == "C" and f.arguments[0].label == name for f in design.levels)
     if column.dtype.kind not in "fM" or as_factor or column.nunique() <= 2:

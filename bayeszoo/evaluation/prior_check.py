@@ -63,7 +63,7 @@ def prior_predictive(
     rows = design.training[np.sort(rng.permutation(len(design.training))[:MAX_ROWS])]
     parameters = model.prior_draws(design, draws, rng)
     with lean_pytensor():
-        simulated = model.predictor(design, parameters).replicate(rows, rng)
+        simulated = model.simulate(design, parameters, rows, rng)
     return PriorCheck(
         pd.DataFrame(model.by_label(design, parameters)),
         pd.DataFrame(design.response.decode(simulated), columns=rows.index),

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from bayeszoo import display
 from bayeszoo.arrays import Array
-from bayeszoo.diagnostics.precision import disagreement, precision, scalars, stacked
+from bayeszoo.diagnostics.precision import disagreement, precision, scalars
 from bayeszoo.diagnostics.verdict import diagnose
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.figures import samplers as figures
@@ -159,7 +159,7 @@ class _Bench:
             self._graph = lambda: model.build(design, design.training)
             self._by_label = lambda trace: {
                 label: values.reshape(options.chains, -1)
-                for label, values in model.by_label(design, stacked(trace)).items()
+                for label, values in model.by_label(design, model.draws_in(trace)).items()
             }
             self.subject = repr(model)
         self.target = Target(problem, options.runtime)

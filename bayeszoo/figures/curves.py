@@ -10,8 +10,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from bayeszoo.arrays import Array
 from bayeszoo.data.columns import level_name
-from bayeszoo.figures.canvas import PALETTE, legend, panels, plain
+from bayeszoo.figures.canvas import BLUE, GREY, INK, PALETTE, legend, panels, plain
 
 
 def effect_curves(
@@ -58,3 +59,69 @@ def _label_values(axis: Any, x: pd.Series, continuous: bool) -> None:
         axis.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     else:
         axis.locator_params(axis="x", nbins=5)
+
+
+def fitted_curve(
+    x: pd.Series, predicted: pd.DataFrame, seen: tuple[pd.Series, Array], outcome: str
+) -> Figure:
+    """The data, with the regression function's band inside that of a new observation."""
+    figure, (axis,) = panels(height=3.4)
+    outer = axis.fill_between(
+        x, predicted["pred_lower"], predicted["pred_upper"], color=GREY, alpha=0.35, linewidth=0
+    )
+    (points,) = axis.plot(
+        *seen, ".", color=INK, markersize=3 if len(seen[1]) < 400 else 1.5, alpha=0.6
+    )
+    inner = _band(axis, x, predicted)
+    _label_values(axis, x, continuous=True)
+    axis.set(xlabel=plain(x.name, 50), ylabel=plain(outcome, 34))
+    legend(figure, {"data": points, "function": inner, "new observation": outer})
+    return figure
+
+
+def component_panels(tables: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]]) -> Figure:
+    """By name, a grid of one or two columns and the band on it, as a curve or a surface."""
+    figure, axes = panels(len(tables), columns=2, height=2.7 if len(tables) > 1 else 3.6)
+    for axis, (name, (grid, band)) in zip(axes, tables.items(), strict=True):
+        x = grid.iloc[:, 0]
+        if grid.shape[1] == 1:
+            _band(axis, x, band)
+        else:
+            shape = (x.nunique(), -1)
+            mesh = [v.to_numpy().reshape(shape) for v in (x, grid.iloc[:, 1], band["estimate"])]
+            figure.colorbar(axis.contourf(*mesh, 12, cmap="viridis"), ax=axis).ax.tick_params(
+                labelsize=8
+            )
+            axis.set_ylabel(plain(grid.columns[1], 24))
+        _label_values(axis, x, continuous=True)
+        axis.set_xlabel(plain(x.name, 36))
+        axis.set_title(plain(name, 36), fontsize=10)
+    return figure
+
+
+def caterpillars(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    """Each effect's groups in order, named if they are few."""
+    figure, axes = panels(len(tables), columns=2, height=2.7)
+    for axis, (name, table) in zip(axes, tables.items(), strict=True):
+        table, at = table.sort_values("estimate"), np.arange(len(table))
+        axis.axhline(0, color=GREY, linewidth=0.8)
+        axis.vlines(
+            at,
+            table["lower"],
+            table["upper"],
+            color=BLUE,
+            alpha=0.5,
+            linewidth=min(2, 90 / len(at)),
+        )
+        axis.plot(at, table["estimate"], "o", color=BLUE, markersize=3.5 if len(at) < 40 else 1)
+        if len(at) <= 12:
+            _label_values(axis, table.index.to_series(), continuous=False)
+        else:
+            axis.set(xticks=[], xlabel=f"{len(at):,} groups, in order")
+        axis.set_title(plain(name, 36), fontsize=10)
+    return figure
+
+
+def _band(axis: Any, x: pd.Series, table: pd.DataFrame) -> Any:
+    axis.plot(x, table["estimate"], color=BLUE, linewidth=1.2)
+    return axis.fill_between(x, table["lower"], table["upper"], color=BLUE, alpha=0.3, linewidth=0)

@@ -6,6 +6,7 @@ Any operation without an entry here runs through its own `perform`, so every gra
 import operator
 from collections.abc import Callable
 from functools import partial, reduce, singledispatch
+from itertools import accumulate, pairwise
 from operator import itemgetter
 from threading import Lock
 from typing import Any
@@ -15,10 +16,12 @@ import pytensor.tensor as pt
 from pytensor import scalar
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
+from pytensor.tensor.basic import Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.subtensor import IncSubtensor, unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string
 
@@ -110,7 +113,7 @@ def _elementwise(op: Elemwise, node: Apply) -> Kernel:
         if (spec := op.nfunc_spec or getattr(op.scalar_op, "nfunc_spec", None)) is None:
             return _perform(op, node)
         function = import_func_from_string(spec[0])
-    if len(node.inputs) > 2 and getattr(op.scalar_op, "associative", False):
+    if len(node.inputs) != 2 and getattr(op.scalar_op, "associative", False):
         function = partial(_fold, function)
     dtypes = [variable.dtype for variable in node.inputs]
     if dtype == "bool" or (dtype == "float64" and dtype in dtypes) or set(dtypes) == {dtype}:
@@ -145,6 +148,23 @@ def _reduction(op: CAReduce, node: Apply) -> Kernel:
 @kernel.register(Dot)
 def _dot(op: Dot, node: Apply) -> Kernel:
     return np.matmul
+
+
+@kernel.register(SpecifyShape)
+def _unchanged(op: Op, node: Apply) -> Kernel:
+    return lambda x, *shape: x
+
+
+@kernel.register(Split)
+def _split(op: Split, node: Apply) -> Kernel:
+    before = (slice(None),) * op.axis
+
+    def split(x: Array, sizes: Array) -> Any:
+        ends = pairwise(accumulate(sizes.tolist(), initial=0))
+        parts = [x[*before, start:stop] for start, stop in ends]
+        return parts if len(parts) > 1 else parts[0]
+
+    return split
 
 
 @kernel.register(Blockwise)

@@ -47,6 +47,10 @@ class Problem:
         warps: Applied in order, each to the graph that the one before it left.
         closed_form: Builds the exact posterior, where there is one.
         unimodal: Whether the search for further modes can be skipped.
+        standard: How many of the last coordinates the warps have made about standard normal,
+            whatever the others are. Modes and curvature are sought in the others alone.
+        integrated: Whether they are exactly so, which amounts to integrating them out.
+        latent: Variables whose distribution is part of the model, and no prior of the user's.
     """
 
     model: pm.Model
@@ -54,3 +58,6 @@ class Problem:
     warps: tuple[Warp, ...] = ()
     closed_form: Callable[[], ClosedForm] | None = None
     unimodal: bool = False
+    standard: int = 0
+    integrated: bool = False
+    latent: tuple[str, ...] = ()

@@ -1,15 +1,16 @@
 """Running a PyMC model forwards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pymc as pm
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.transforms import _default_transform
+from pymc.initial_point import make_initial_point_expression
 
 from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError, listing
-from bayeszoo.graphs.graph import Tensor, lean_pytensor, random_function
+from bayeszoo.graphs.graph import Tensor, evaluate, lean_pytensor, random_function
 
 
 def improper(model: pm.Model) -> list[str]:
@@ -32,6 +33,19 @@ def require_proper(model: pm.Model, purpose: str) -> None:
         raise InputError(f"{purpose} needs proper priors, but that of {listing(names)} is flat.")
 
 
+def starting_values(model: pm.Model, strategy: str = "support_point") -> Callable[..., list[Array]]:
+    """A function of a generator that gives the value variables: PyMC's start, or a `prior` draw."""
+    with lean_pytensor():
+        values = make_initial_point_expression(
+            free_rvs=model.free_RVs,
+            rvs_to_transforms=model.rvs_to_transforms,
+            initval_strategies={} if strategy == "prior" else model.rvs_to_initial_values,
+            default_strategy=strategy,
+            return_transformed=True,
+        )
+    return random_function([], values)
+
+
 def forward_draws(
     model: pm.Model, variables: Sequence[Tensor], count: int, rng: np.random.Generator
 ) -> dict[str, Array]:
@@ -41,3 +55,16 @@ def forward_draws(
         draw = random_function([], variables)
     columns = zip(*(draw(rng) for _ in range(count)), strict=True)
     return {v.name: np.array(column) for v, column in zip(variables, columns, strict=True)}
+
+
+class AllFixed:
+    """The posterior of a model with no unknown parameter."""
+
+    def __init__(self, model: pm.Model) -> None:
+        self._model = model
+
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        return {}
+
+    def log_evidence(self) -> tuple[float, float]:
+        return float(evaluate([self._model.logp()])[0]), 0.0

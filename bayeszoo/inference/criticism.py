@@ -28,7 +28,9 @@ def criticise(posterior: Posterior) -> list[Finding]:
             findings += model.misfit(design, posterior.stacked, lambda: _fitted_moments(posterior))
             findings += _prior_conflict(posterior)
             # Under overdispersion, or a likelihood not meant to fit, most rows look influential.
-            if not (model.working_likelihood or "overdispersion" in {f.code for f in findings}):
+            # In a small group, every row rightly sways that group's effect.
+            expected = model.working_likelihood or design.groups or not model.parametric
+            if not (expected or "overdispersion" in {f.code for f in findings}):
                 findings += _influential_rows(posterior)
     return findings
 

@@ -36,6 +36,7 @@ class MaximumLikelihood:
 
 def posterior_mode(posterior: Posterior) -> pd.Series:
     model, design = posterior.model, posterior.design
+    design.require_plain("The posterior mode", "Its density is greatest where a scale is zero.")
     with serial_blas(), lean_pytensor():
         problem = model.problem(design, design.training)
         modes = find_modes(Target(problem, posterior.options.runtime))
@@ -63,6 +64,7 @@ def mle(model: Model, data: pd.DataFrame) -> MaximumLikelihood:
         raise InputError(f"mle takes a regression such as bz.Linear('y ~ x'), not {model!r}.")
     model = model.without_priors()
     design = design_for(model, data)
+    design.require_plain("Maximum likelihood", "Use bz.fit.")
     _require_maximum(design)
     with serial_blas(), lean_pytensor():
         problem = model.problem(design, design.training)

@@ -17,13 +17,14 @@ from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import jackknife_covariance, with_covariance
 from bayeszoo.diagnostics.loo import Loo, leave_one_out
-from bayeszoo.diagnostics.precision import precision, stacked
+from bayeszoo.diagnostics.precision import precision
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
 from bayeszoo.graphs.graph import lean_pytensor
 from bayeszoo.graphs.problem import ROW
 from bayeszoo.inference.sampling import Options, chosen_seed, solve
-from bayeszoo.models.base import Model, Predictor
+from bayeszoo.models.base import Model
+from bayeszoo.models.predictor import Predictor
 from bayeszoo.runtime import blocks, serial_blas
 
 BLOCK_ELEMENTS = 2**17
@@ -49,6 +50,7 @@ class Posterior:
         """Fit encoded rows, under the priors that the design's training rows imply."""
         with serial_blas(), lean_pytensor():
             idata, verdict = solve(model.problem(design, rows), options)
+        verdict = Verdict((*verdict.findings, *model.unsound(design, model.draws_in(idata))))
         if "response" in rows.arrays:
             idata["observed_data"] = xr.Dataset({"y": (ROW, rows.response)})
         return cls(model, design, idata, options, verdict)
@@ -60,7 +62,7 @@ class Posterior:
 
     @cached_property
     def stacked(self) -> dict[str, Array]:
-        return stacked(self.idata)
+        return self.model.draws_in(self.idata)
 
     @cached_property
     def by_label(self) -> dict[str, Array]:
@@ -80,9 +82,16 @@ class Posterior:
     def interval_kind(self) -> str:
         return "robust" if self.model.working_likelihood else "eti"
 
+    @property
+    def prediction_kind(self) -> str:
+        # Stretching the slopes alone would break their ties to the latent terms.
+        return "eti" if self.design.formula.has_latent_terms else self.interval_kind
+
     @cached_property
     def robust_covariance(self) -> Array:
         """The covariance of the reported parameters that holds even if the likelihood is wrong."""
+        if not self.model.parametric:
+            raise InputError(f"{type(self.model).__name__} has no robust intervals.")
         draws = np.column_stack(list(self.by_label.values()))
         centred = (draws - draws.mean(axis=0)) / max(len(draws) - 1, 1)
         influences = self.over_blocks(
@@ -98,7 +107,7 @@ class Posterior:
         labels = self.model.labels(self.design)
         linear = [name for name in ("Intercept", "coefficients") if name in labels]
         sizes = [len(labels[name]) for name in linear]
-        if self.interval_kind != "robust" or self.count <= sum(sizes) + 1:
+        if self.prediction_kind != "robust" or self.count <= sum(sizes) + 1:
             return self.stacked
         draws = np.column_stack([self.stacked[name] for name in linear])
         stretched = with_covariance(draws, self.robust_covariance[: sum(sizes), : sum(sizes)])
@@ -126,26 +135,36 @@ class Posterior:
 
     @cached_property
     def loo(self) -> Loo:
-        total, lock = np.zeros(self.count), Lock()
+        predictor, total, lock = self.predictor.held_out(), [np.zeros(1)], Lock()
 
         def of_block(rows: Rows) -> Array:
-            log_likelihood = np.ascontiguousarray(self.predictor.log_likelihood(rows).T)
-            pointwise, influence = leave_one_out(log_likelihood)
+            pointwise, influence = leave_one_out(
+                predictor.log_likelihood(rows), predictor.log_influence(rows)
+            )
             with lock:
-                total[:] += influence
+                total[0] = total[0] + influence
             return pointwise
 
-        rows = self.design.training
-        values = np.concatenate(self.over_blocks(of_block, rows, "Leave-one-out"))
-        by_chain = {"elpd": self.count * total.reshape(self.options.chains, -1)}
-        error = precision(by_chain, self.idata)["mcse"].item()
-        return Loo(pd.DataFrame(values, rows.index, ["elpd", "p", "pareto_k"]), error)
+        values = np.concatenate(self.over_blocks(of_block, self.numbered_rows, "Leave-one-out"))
+        influence = len(total[0]) * total[0]
+        error = influence.std() / np.sqrt(len(influence))
+        if len(influence) == self.count:
+            by_chain = {"elpd": influence.reshape(self.options.chains, -1)}
+            error = precision(by_chain, self.idata)["mcse"].fillna(0).item()
+        return Loo(
+            pd.DataFrame(values, self.design.training.index, ["elpd", "p", "pareto_k"]), error
+        )
+
+    @property
+    def numbered_rows(self) -> Rows:
+        """The training rows, as a held-out predictor takes them."""
+        return self.design.training.having(position=np.arange(len(self.design.training)))
 
     @property
     def annotations(self) -> dict[str, Any]:
         """What every table of results says about itself, in its `attrs`."""
         response = self.design.response
-        facts = {"response": response.label, "kind": self.interval_kind}
+        facts = {"response": response.label, "kind": self.prediction_kind}
         if isinstance(response, Classes) and len(response.levels) == 2:
             facts["event"] = response.levels[1]
         return facts

@@ -10,14 +10,15 @@ from bayeszoo.arrays import Array
 from bayeszoo.data.columns import as_frame
 from bayeszoo.data.responses import Classes, Counts, Response
 from bayeszoo.data.rows import Rows
-from bayeszoo.diagnostics.intervals import check_probability, equal_tailed
+from bayeszoo.diagnostics.intervals import check_probability, equal_tailed, mean_and_ends
+from bayeszoo.errors import warn
 from bayeszoo.inference.posterior import Posterior
 
 
 def predict(posterior: Posterior, data: object, prob: float, seed: int | None) -> pd.DataFrame:
     check_probability(prob)
     response = posterior.design.response
-    rows, complete = posterior.design.read(data)
+    rows, complete = new_rows(posterior, data)
     work = partial(_predict_block, posterior, prob, posterior.seed_for_simulation(seed))
     values = np.concatenate(posterior.over_blocks(work, rows, "Predicting"))
     table = pd.DataFrame(values, columns=_columns(response))
@@ -27,7 +28,7 @@ def predict(posterior: Posterior, data: object, prob: float, seed: int | None) -
 
 
 def predictive_draws(posterior: Posterior, data: object, seed: int | None) -> pd.DataFrame:
-    rows, complete = posterior.design.read(data)
+    rows, complete = new_rows(posterior, data)
     advice = "Take the rows in parts, or use predict."
     limits.require_within(
         limits.STORED_NUMBERS, posterior.count * len(rows), "Draws × rows", advice
@@ -38,13 +39,12 @@ def predictive_draws(posterior: Posterior, data: object, seed: int | None) -> pd
     return table.reindex(columns=range(len(complete))).set_axis(as_frame(data).index, axis=1)
 
 
-def replicate_each(posterior: Posterior, rows: Rows, seed: int) -> Array:
-    """Simulate every row with the same random numbers, so that none depends on its company."""
-    columns = [
-        posterior.predictor.replicate(rows[i : i + 1], np.random.default_rng(seed))
-        for i in range(len(rows))
-    ]
-    return np.hstack([np.empty((posterior.count, 0)), *columns])
+def new_rows(posterior: Posterior, data: object) -> tuple[Rows, Array]:
+    """As `Design.read`, with a warning for rows that the model was not built to reach."""
+    rows, complete = posterior.design.read(data)
+    if doubts := posterior.predictor.doubts(rows):
+        warn(doubts)
+    return rows, complete
 
 
 def under_index(table: pd.DataFrame, complete: Array, data: object) -> pd.DataFrame:
@@ -71,10 +71,10 @@ def _predict_block(posterior: Posterior, prob: float, seed: int, rows: Rows) -> 
     if not len(rows):
         return np.empty((0, len(_columns(response))))
     draws = posterior.interval_predictor.estimate(rows)
-    estimates = np.stack([draws.mean(axis=0), *equal_tailed(draws, prob)], axis=-1)
+    estimates = mean_and_ends(draws, prob)
     if isinstance(response, Classes):
         return estimates.reshape(len(rows), -1)
-    lower, upper = equal_tailed(replicate_each(posterior, rows, seed), prob)
+    lower, upper = equal_tailed(posterior.predictor.replicate_each(rows, seed), prob)
     if isinstance(response, Counts):
         lower, upper = np.floor(lower), np.ceil(upper)
     return np.column_stack([estimates, lower, upper])

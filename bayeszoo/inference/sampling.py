@@ -2,12 +2,10 @@
 
 import platform
 import secrets
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 import pymc as pm
@@ -15,7 +13,7 @@ import xarray as xr
 
 from bayeszoo import limits
 from bayeszoo.diagnostics.verdict import diagnose
-from bayeszoo.errors import InputError, VerdictWarning, require_choice, require_count
+from bayeszoo.errors import InputError, require_choice, require_count, warn
 from bayeszoo.findings import Verdict
 from bayeszoo.graphs.graph import evaluate, lean_pytensor
 from bayeszoo.graphs.problem import Problem
@@ -32,6 +30,7 @@ SAMPLERS: dict[str, type[Sampler]] = {
 }
 # Beyond this many parameters an independent proposal almost never fits.
 MAX_IMPORTANCE_SIZE = 300
+MAX_LATENT_SIZE = 100  # the same for group effects and smooths, which are further from normal
 
 
 @dataclass(frozen=True)
@@ -135,11 +134,7 @@ def draw_from(target: Target, options: Options) -> tuple[xr.DataTree, Verdict]:
 
 def warn_unless_ok(verdict: Verdict) -> None:
     if not verdict.ok:
-        warnings.warn(
-            f"These draws cannot be trusted. {verdict.failures}",
-            VerdictWarning,
-            skip_file_prefixes=(str(Path(__file__).parents[1]),),
-        )
+        warn(f"These draws cannot be trusted. {verdict.failures}")
 
 
 def _cheapest_that_passes(target: Target, options: Options) -> tuple[xr.DataTree, Verdict]:
@@ -164,9 +159,16 @@ def _ladder(target: Target, options: Options, failures: set[str]) -> Iterator[tu
         yield Exact(), "The posterior has a closed form, and exact draws from it"
         return
     target.require_continuous("auto")
-    if target.size <= MAX_IMPORTANCE_SIZE:
-        yield ImportanceSampling(), "Importance sampling, the cheapest,"
-    yield NUTS(), "NUTS"
+    problem, cheapest = target.problem, "Importance sampling, the cheapest,"
+    if not problem.latent:
+        if target.size <= MAX_IMPORTANCE_SIZE:
+            yield ImportanceSampling(), cheapest
+    elif (len(target.start) if problem.integrated else target.size) <= MAX_LATENT_SIZE:
+        yield (
+            ImportanceSampling(max_proposals=8 * max(options.draws * options.chains, 2500)),
+            cheapest,
+        )
+    yield NUTS(target_accept=0.9 if problem.latent else 0.8), "NUTS"
     if "several_modes" in failures or options.draws * options.chains < 1000:
         return
     target_accept = 0.98 if "divergences" in failures else 0.85

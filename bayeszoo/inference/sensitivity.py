@@ -5,7 +5,7 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from bayeszoo.arrays import Array
-from bayeszoo.graphs.graph import lean_pytensor
+from bayeszoo.graphs.graph import Graph, lean_pytensor
 from bayeszoo.inference.posterior import Posterior
 from bayeszoo.runtime import serial_blas
 from bayeszoo.samplers.target import Target
@@ -22,7 +22,11 @@ def prior_sensitivity(posterior: Posterior, labels: list[str]) -> pd.DataFrame:
         columns = [posterior.stacked[rv.name] for rv in target.model.free_RVs]
         points = np.hstack([column.reshape(posterior.count, -1) for column in columns])
         log_prior = target.log_prior(points)
-        totals = {"prior": log_prior, "likelihood": target.log_density(points) - log_prior}
+        likelihood = target.log_density(points) - log_prior
+        if latent := [target.model[name] for name in problem.latent]:
+            density = Graph.of(target.model.value_vars, [target.model.logp(latent)])
+            log_prior -= density.stabilised().batched().function()(*target.unflatten(points))[0]
+        totals = {"prior": log_prior, "likelihood": likelihood}
     draws = np.column_stack([posterior.by_label[label] for label in labels])
     standard = (draws - draws.mean(axis=0)) / draws.std(axis=0)
 

@@ -7,10 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from inspect import isabstract
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
@@ -19,24 +20,15 @@ from bayeszoo.data.functions import Constants
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.findings import Finding
-from bayeszoo.graphs.graph import lean_pytensor
-from bayeszoo.graphs.problem import Problem
+from bayeszoo.graphs.graph import Tensor, lean_pytensor
+from bayeszoo.graphs.problem import ROW, Problem
 from bayeszoo.graphs.simulation import forward_draws
+from bayeszoo.models.predictor import Predictor
+
+# Among a fit's draws: each one's position, so that a model with no parameter can count them.
+DRAW = "_draw"
 
 _families: dict[str, type["Model"]] = {}
-
-
-class Predictor(Protocol):
-    """A model with stored draws of its parameters. Every result has the axes (draw, row)."""
-
-    def estimate(self, rows: Rows) -> Array:
-        """The regression function, or for classes their probabilities along a third axis."""
-
-    def replicate(self, rows: Rows, rng: np.random.Generator) -> Array:
-        """New responses, encoded."""
-
-    def log_likelihood(self, rows: Rows) -> Array:
-        """The log density of each row's own response."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +40,8 @@ class Model(ABC):
 
     # A working likelihood is not meant to describe the data, so intervals must be robust ones.
     working_likelihood: ClassVar[bool] = False
+    # Whether a draw fixes the regression function, which leaves the rows independent.
+    parametric: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         cls.__repr__ = Model.__repr__  # type: ignore[method-assign]
@@ -102,6 +96,12 @@ class Model(ABC):
     def labels(self, design: Design) -> dict[str, list[str]]:
         """The variables to report, each with a label for every element."""
 
+    def draws_in(self, idata: xr.DataTree) -> dict[str, Array]:
+        """Each variable's posterior draws, with all chains on one first axis."""
+        group = idata["posterior"]
+        draws = {name: v.values.reshape(-1, *v.shape[2:]) for name, v in group.data_vars.items()}
+        return draws | {DRAW: np.arange(group.sizes["chain"] * group.sizes["draw"])}
+
     def by_label(self, design: Design, draws: Mapping[str, Array]) -> dict[str, Array]:
         """Draws of the graph's variables, as one vector for each label."""
         return {
@@ -147,7 +147,21 @@ class Model(ABC):
     def prior_draws(self, design: Design, count: int, rng: np.random.Generator) -> dict[str, Array]:
         with lean_pytensor():
             graph = self.build(design, design.training[:1])
-        return forward_draws(graph, graph.unobserved_RVs, count, rng)
+        return forward_draws(graph, graph.unobserved_RVs, count, rng) | {DRAW: np.arange(count)}
+
+    def simulate(
+        self, design: Design, draws: Mapping[str, Array], rows: Rows, rng: np.random.Generator
+    ) -> Array:
+        """Responses at these rows for draws from the prior, with no regard to the training ones."""
+        return self.predictor(design, draws).replicate(rows, rng)
+
+    def unsound(self, design: Design, draws: Mapping[str, Array]) -> Iterable[Finding]:
+        """Reasons, beside the sampler's, why the draws do not represent the posterior."""
+        return ()
+
+    def curves(self, design: Design) -> dict[str, list[str]]:
+        """The columns that each of the predictor's `components` depends on."""
+        return {}
 
     @abstractmethod
     def predictor(self, design: Design, draws: Mapping[str, Array]) -> Predictor:
@@ -156,6 +170,16 @@ class Model(ABC):
     def __repr__(self) -> str:
         settings = "".join(f", {name}={value!r}" for name, value in self.settings.items())
         return f"{type(self).__name__}({self.formula!r}{settings})"
+
+
+def declare_rows(rows: Rows) -> dict[str, Tensor]:
+    """Add the rows' arrays to the current model as data."""
+    data = {}
+    for name, array in rows.arrays.items():
+        dims = (ROW, "term" if name == "predictors" else f"{name}_column")[: array.ndim]
+        # As floats, because pm.Data would narrow large counts to 32 bits.
+        data[name] = pm.Data(name, array.astype(float, copy=False), dims=dims)
+    return data
 
 
 def families() -> dict[str, type[Model]]:

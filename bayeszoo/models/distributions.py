@@ -152,3 +152,30 @@ class SortedNormal(_VectorPrior):
 
 
 _default_transform.register(SortedNormal, lambda op, rv: ordered)
+
+
+class _EffectsRV(RandomVariable):
+    name = "effects"
+    signature = "(k,k),()->(k)"
+    dtype = "float64"
+
+    def rng_fn(self, rng: np.random.Generator, whitener: Array, log_det: Array, size: Any) -> Array:
+        z = rng.standard_normal((*(size or whitener.shape[:-2]), whitener.shape[-1], 1))
+        return (np.linalg.inv(whitener) @ z)[..., 0]
+
+
+class Effects(pm.Continuous):
+    """Rows that one `whitener`, of log determinant `log_det`, turns into standard normals."""
+
+    rv_op = _EffectsRV()
+
+    @classmethod
+    def dist(cls, whitener: Tensor, log_det: Tensor, **shape: Any) -> Tensor:
+        return super().dist([whitener, log_det], **shape)
+
+    def support_point(rv: Tensor, size: Tensor, whitener: Tensor, log_det: Tensor) -> Tensor:
+        return pt.zeros((*size, whitener.shape[-1]))
+
+    def logp(value: Tensor, whitener: Tensor, log_det: Tensor) -> Tensor:
+        z = value @ whitener.squeeze(tuple(range(whitener.ndim - 2))).T
+        return log_det - (z**2 / 2 + LOG_ROOT_TAU).sum(axis=-1)

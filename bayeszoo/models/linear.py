@@ -44,10 +44,11 @@ class Linear(Regression):
         return outliers(design.training, fitted(), sigma)
 
     def condensed(self, rows: Rows) -> Rows:
-        return sufficient_rows(rows)
+        plain = rows.arrays.keys() <= {"predictors", "response", "offset"}
+        return sufficient_rows(rows) if plain else super().condensed(rows)
 
     def problem(self, design: Design, rows: Rows) -> Problem:
         problem, priors = super().problem(design, rows), self.priors(design)
-        if not is_conjugate(priors):
+        if priors.latent or not is_conjugate(priors):
             return problem
         return replace(problem, closed_form=partial(LinearPosterior, priors, self.condensed(rows)))

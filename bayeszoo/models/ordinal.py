@@ -86,6 +86,9 @@ class Ordinal(Regression):
     def declare_intercept(self, law: Law, shift: Tensor | None) -> dict[str, Tensor]:
         return {"cut": law.declare("cut", shift=None if shift is None else -shift, dims="boundary")}
 
+    def level(self, parameters: Parameters) -> Tensor:
+        return -parameters["cut"].mean()
+
     def warps(self, design: Design, model: pm.Model) -> tuple[Warp, ...]:
         if not design.labels:
             return ()

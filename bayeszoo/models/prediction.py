@@ -1,6 +1,6 @@
 """A regression's predictions, from the same expressions that make its graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,33 +12,40 @@ from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, listing
 from bayeszoo.graphs.batching import vectorised
 from bayeszoo.graphs.graph import Graph, Tensor, random_function
+from bayeszoo.models.latent import Grouped, Latent, Smooth
+from bayeszoo.models.predictor import Predictor
 
 type Tensors = Mapping[str, Tensor]
 
 
-class RegressionPredictor:
+class RegressionPredictor(Predictor):
     """The linear predictor and likelihood, evaluated for all stored draws at once."""
 
     def __init__(
         self,
         design: Design,
         draws: Mapping[str, Array],
+        terms: Sequence[Latent],
         linear_predictor: Callable[[Tensors, Tensors], Tensor],
         likelihood: Callable[[Tensor, Tensors], Tensor],
         inverse_link: Callable[[Tensor], Tensor],
     ) -> None:
         self._design = design
-        self._draws = list(draws.values())
+        self._draws = draws
+        self._terms = {term.name: term for term in terms}
         self._inverse_link = inverse_link
         self._likelihood = likelihood
         arrays = design.training.arrays
         self._data = {name: _like(array) for name, array in arrays.items() if name != "response"}
         self._observed = _like(arrays["response"])
         self._parameters = {
-            name: pt.tensor(shape=values.shape[1:]) for name, values in draws.items()
+            name: pt.tensor(
+                shape=(None, values.shape[2]) if name in self._terms else values.shape[1:]
+            )
+            for name, values in draws.items()
         }
         self._eta = linear_predictor(self._data, self._parameters)
 
@@ -61,8 +68,41 @@ class RegressionPredictor:
     def log_likelihood(self, rows: Rows) -> Array:
         return self._log_likelihood(*self._arguments(rows), rows.response)[0]
 
+    def components(self, rows: Rows) -> dict[str, Array]:
+        design, taken = self._design, set[int]()
+        curves: dict[str, Array] = {}
+        for position, smooth in enumerate(design.formula.smooths):
+            term = self._terms[f"smooth_{position}"]
+            assert isinstance(term, Smooth)
+            values = rows.arrays[f"{term.name}_basis"] @ self._draws[term.name]
+            # A straight part that two smooths share goes to the first.
+            own = {c for argument in smooth.arguments for c in design.columns_of(argument.label)}
+            columns = sorted(own - taken)
+            slopes = self._draws["coefficients"].reshape(len(values), -1, term.copies)[:, columns]
+            values += (rows.predictors - design.means)[:, columns] @ slopes
+            taken |= own
+            curves |= zip(term.curve_names, values.transpose(2, 0, 1), strict=True)
+        return curves
+
+    def doubts(self, rows: Rows) -> str:
+        design = self._design
+        beyond = [
+            argument.label
+            for smooth in design.formula.smooths
+            for argument in smooth.arguments
+            for column in design.columns_of(argument.label)
+            for seen, new in [(design.training.predictors[:, column], rows.predictors[:, column])]
+            if np.any((new < seen.min()) | (new > seen.max()))
+        ]
+        advice = "goes beyond its training range, where a smooth only continues its last trend."
+        return f"{listing(beyond)} {advice}" if beyond else ""
+
     def _arguments(self, rows: Rows) -> list[Array]:
-        return [*self._draws, *(rows.arrays[name] for name in self._data)]
+        arrays = {**self._draws, **rows.arrays}
+        for term in self._terms.values():
+            if isinstance(term, Grouped):
+                arrays |= term.select(self._draws, rows)
+        return [arrays[name] for name in (*self._parameters, *self._data)]
 
     def _over_draws(self, outputs: list[Tensor], *more: Tensor) -> Callable[..., list[Any]]:
         graph = Graph.of([*self._parameters.values(), *self._data.values(), *more], outputs)
@@ -80,10 +120,8 @@ class RegressionPredictor:
     @cached_property
     def _class_log_probabilities(self) -> Callable[..., list[Any]]:
         """Of each class, given a vector of zeros; of two classes, only the second."""
-        outcome, count = (
-            self._likelihood(self._eta, self._parameters),
-            len(self._design.classes.levels),
-        )
+        outcome = self._likelihood(self._eta, self._parameters)
+        count = len(self._design.classes.levels)
         each = [pm.logp(outcome, self._observed + code) for code in range(count == 2, count)]
         return self._over_draws(each, self._observed)
 

@@ -111,9 +111,8 @@ class Law:
         given = self.arguments
         if self.family is not pm.Normal or any(isinstance(v, Times) for v in given.values()):
             return None
-        return given.get("mu", 0.0), given["tau"] ** -0.5 if "tau" in given else given.get(
-            "sigma", 1.0
-        )
+        deviation = given["tau"] ** -0.5 if "tau" in given else given.get("sigma", 1.0)
+        return given.get("mu", 0.0), deviation
 
     def normal_scores(self, values: Array) -> Array | None:
         """Φ⁻¹ of each value's distribution function, or None where that is not at hand."""
@@ -153,6 +152,23 @@ class Law:
     @staticmethod
     def _checked(arguments: list[Tensor], output: Tensor) -> Any:
         return Graph.of(arguments, [output]).stabilised().function()
+
+
+def declared(name: str, setting: Law | float) -> Tensor:
+    """Add a parameter to the current model: a variable, or data if it is fixed."""
+    return setting.declare(name) if isinstance(setting, Law) else pm.Data(name, float(setting))
+
+
+def listed_priors(name: str, setting: object, *, several: bool = True) -> list[Prior]:
+    """The priors in a setting, which is one of them, a dict of `several`, or None."""
+    if several and isinstance(setting, Mapping):
+        given = {repr(key): item for key, item in setting.items()}
+    else:
+        given = {} if setting is None else {name: setting}
+    for key, prior in given.items():
+        if not isinstance(prior, Prior):
+            raise InputError(f"The prior for {key} must be a bz.Prior, not {prior!r}.")
+    return list(given.values())
 
 
 def check_scale(name: str, setting: object) -> None:

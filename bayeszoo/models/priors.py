@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeszoo.arrays import Array
-from bayeszoo.models.prior import Law
+from bayeszoo.graphs.graph import Tensor
+from bayeszoo.models.latent import Latent
+from bayeszoo.models.prior import Law, declared
 from bayeszoo.models.slopes import Slopes
 
 
@@ -24,12 +26,16 @@ class Priors:
     slopes: Slopes
     intercept: Law | None
     centre: Array
+    latent: list[Latent]
 
     @property
     def laws(self) -> list[Law]:
         """The priors of the intercept and the slopes."""
         slopes = [block.law for block in self.slopes.blocks]
         return [*slopes, self.intercept] if self.intercept else slopes
+
+    def declare_scales(self) -> dict[str, Tensor]:
+        return {name: declared(name, scale) for name, scale in self.scales.items()}
 
     def describe(self, labels: Mapping[str, list[str]]) -> dict[str, str]:
         """Each parameter's prior as text, in the data's units."""
@@ -43,6 +49,8 @@ class Priors:
             described[label] = law.describe(position)
         for name, scale in self.scales.items():
             described[name] = scale.describe() if isinstance(scale, Law) else f"fixed at {scale:g}"
+        for term in self.latent:
+            described |= term.describe_priors()
         return described
 
     def normal_scores(

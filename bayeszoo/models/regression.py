@@ -1,8 +1,9 @@
 """A regression: one shared linear predictor, and a small likelihood for each family."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,16 @@ from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import ROW, Problem, Warp
 from bayeszoo.models import wording
-from bayeszoo.models.base import Model, Predictor
+from bayeszoo.models.base import Model, declare_rows
+from bayeszoo.models.latent import Latent, Smooth, latent_terms
 from bayeszoo.models.links import IDENTITY, Link
 from bayeszoo.models.prediction import RegressionPredictor
-from bayeszoo.models.prior import Law, Prior, check_scale
+from bayeszoo.models.predictor import Predictor
+from bayeszoo.models.prior import Law, Prior, check_scale, listed_priors
 from bayeszoo.models.priors import Priors
 from bayeszoo.models.separation import separation_findings
 from bayeszoo.models.slopes import Block, Slopes
+from bayeszoo.models.standardising import standardised
 
 # A default prior lets one standard deviation of a predictor move η by this many of the response's.
 PRIOR_WIDTH = 2.5
@@ -43,29 +47,27 @@ class Regression(Model):
         intercept: A prior on the intercept that `summary` prints.
         coefficients: One prior for all slopes, or priors by term or label.
         baseline: The reference level of factors, by column.
+        sd: One prior for the scales of all group terms and smooths, or priors by their labels.
     """
 
     intercept: Prior | None = None
     coefficients: Prior | Mapping[str, Prior] | None = field(default=None, hash=False)
     baseline: Mapping[str, Any] | None = field(default=None, hash=False)
+    sd: Prior | Mapping[str, Prior] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in self.default_scales(1.0):
             check_scale(name, getattr(self, name, None))
-        for name in ("coefficients", "baseline"):
+        for name in ("coefficients", "baseline", "sd"):
             if isinstance(value := getattr(self, name), Mapping):
                 object.__setattr__(self, name, {str(key): item for key, item in value.items()})
         if not isinstance(self.baseline, dict | None):
             raise InputError(f"baseline must be like {{'column': 'level'}}, not {self.baseline!r}.")
-        given = {"intercept": self.intercept, "coefficients": self.coefficients}
-        given = {name: prior for name, prior in given.items() if prior is not None}
-        if isinstance(self.coefficients, dict):
-            del given["coefficients"]
-            given |= {repr(name): prior for name, prior in self.coefficients.items()}
-        for name, prior in given.items():
-            if not isinstance(prior, Prior):
-                raise InputError(f"The prior for {name} must be a bz.Prior, not {prior!r}.")
+        listed_priors("intercept", self.intercept, several=False)
+        listed_priors("coefficients", self.coefficients)
+        for prior in listed_priors("sd", self.sd):
+            check_scale("sd", prior)
         if self.intercept and self.intercept.law().centre().ndim:
             raise InputError(f"The intercept's prior must be over one number: {self.intercept}.")
 
@@ -119,7 +121,7 @@ class Regression(Model):
         )
         if design.formula.response is None:
             raise InputError(f"{type(self).__name__} needs a response on the left of '~'.")
-        if not (design.formula.intercept or design.labels):
+        if not (design.formula.intercept or design.labels or design.groups):
             raise InputError(f"The formula {self.formula!r} has no term to estimate.")
         if self.intercept and not design.formula.intercept:
             raise InputError(f"There is an intercept prior, but {self.formula!r} has no intercept.")
@@ -136,7 +138,7 @@ class Regression(Model):
         return replace(self, **cleared)
 
     def priors(self, design: Design) -> Priors:
-        spread = self._spread(design)
+        spread = self.spread(design)
         scales: dict[str, Law | float] = {}
         for name, default in self.default_scales(spread).items():
             given = getattr(self, name, None)
@@ -146,7 +148,13 @@ class Regression(Model):
             intercept = self.intercept.law()
         elif design.formula.intercept:
             intercept, centre = self.default_intercept(design, spread), design.means
-        return Priors(scales, self.slopes(design, spread), intercept, centre)
+        return Priors(scales, self.slopes(design, spread), intercept, centre, self.latent(design))
+
+    def latent(self, design: Design) -> list[Latent]:
+        if not (design.formula.has_latent_terms or self.sd):
+            return []
+        classes = self.coords(design).get("class", [])
+        return latent_terms(design, self.spread(design), classes, self.sd)
 
     def slopes(self, design: Design, spread: float) -> Slopes:
         if not design.formula.intercept:
@@ -163,15 +171,10 @@ class Regression(Model):
         priors = self.priors(design)
         # Priors were checked when they were made, and transforms keep the rest in range.
         with pm.Model(coords=self.coords(design), check_bounds=False) as model:
-            # As floats, because pm.Data would narrow large counts to 32 bits.
-            data = {
-                name: pm.Data(
-                    name, array.astype(float, copy=False), dims=(ROW, "term")[: array.ndim]
-                )
-                for name, array in rows.arrays.items()
-            }
+            data = declare_rows(rows)
             parameters = self._declare(priors)
-            outcome = self.likelihood(self.linear_predictor(data, parameters), parameters)
+            eta = self.linear_predictor(priors.latent, data, parameters)
+            outcome = self.likelihood(eta, parameters)
             model.register_rv(outcome, "y", observed=data["response"], dims=ROW)
         return model
 
@@ -179,24 +182,30 @@ class Regression(Model):
         priors = self.priors(design)
         self._require_identified(design, priors)
         model = self.build(design, self.condensed(rows))
-        return Problem(
+        problem = Problem(
             model,
             row_weights=model["weights"],
             warps=self.warps(design, model),
             unimodal=self.log_concave and not self._has_awkward_prior(priors),
         )
+        return standardised(problem, self, design, rows) if priors.latent else problem
 
     def coords(self, design: Design) -> dict[str, list[str]]:
         return {"term": list(design.labels)}
 
-    def linear_predictor(self, data: Parameters, parameters: Parameters) -> Tensor:
+    def linear_predictor(
+        self, latent: Sequence[Latent], data: Parameters, parameters: Parameters
+    ) -> Tensor:
         predictors, intercept = data["predictors"], parameters.get("Intercept")
         if "coefficients" in parameters:
             eta = predictors @ parameters["coefficients"]
         else:
-            eta = pt.shape_padright(predictors.sum(axis=1), getattr(intercept, "ndim", 0))
+            by_class = getattr(intercept, "ndim", 0) or any(term.classes for term in latent)
+            eta = pt.shape_padright(predictors.sum(axis=1), int(by_class))
         if intercept is not None:
             eta += intercept
+        for term in latent:
+            eta += term.eta(data, parameters[term.name])
         return eta + data["offset"] if "offset" in data else eta
 
     def condensed(self, rows: Rows) -> Rows:
@@ -216,6 +225,8 @@ class Regression(Model):
         labels = {"Intercept": ["Intercept"] * design.formula.intercept}
         labels["coefficients"] = list(design.labels)
         labels |= {name: [name] for name in self.default_scales(1.0) if name not in self.fixed}
+        for term in sorted(self.latent(design), key=lambda term: term.name):
+            labels |= term.labels
         return {variable: names for variable, names in labels.items() if names}
 
     @property
@@ -225,13 +236,20 @@ class Regression(Model):
         return {name: float(v) for name, v in given.items() if not isinstance(v, Prior | None)}
 
     def predictor(self, design: Design, draws: Mapping[str, Array]) -> Predictor:
+        latent = self.latent(design)
         return RegressionPredictor(
             design,
-            {name: draws[name] for name in self.labels(design)},
-            self.linear_predictor,
+            {name: draws[name] for name in [*self.labels(design), *(term.name for term in latent)]},
+            latent,
+            partial(self.linear_predictor, latent),
             lambda eta, inferred: self.likelihood(eta, {**self.fixed, **inferred}),
             self.link_function.inverse,
         )
+
+    def curves(self, design: Design) -> dict[str, list[str]]:
+        columns = {smooth.label: smooth.columns for smooth in design.formula.smooths}
+        smooths = [term for term in self.latent(design) if isinstance(term, Smooth)]
+        return {name: columns[term.title] for term in smooths for name in term.curve_names}
 
     def design_findings(self, design: Design) -> Iterable[Finding]:
         return [*redundancy_findings(design), *separation_findings(design)]
@@ -254,10 +272,7 @@ class Regression(Model):
 
     def _declare(self, priors: Priors) -> dict[str, Tensor]:
         model = pm.modelcontext(None)
-        parameters = {
-            name: law.declare(name) if isinstance(law, Law) else pm.Data(name, float(law))
-            for name, law in priors.scales.items()
-        }
+        parameters = priors.declare_scales()
         dims = tuple(dim for dim in ("term", "class") if dim in model.coords)
         shift = None
         if priors.slopes.blocks:
@@ -266,12 +281,19 @@ class Regression(Model):
                 shift = -pm.Data("means", priors.centre, dims="term") @ parameters["coefficients"]
         if priors.intercept:
             parameters |= self.declare_intercept(priors.intercept, shift)
+        # Coefficients come last, where samplers expect the standard coordinates.
+        for term, population in [(term, term.declare_population()) for term in priors.latent]:
+            parameters[term.name] = term.declare_values(population)
         return parameters
 
     def declare_intercept(self, law: Law, shift: Tensor | None) -> dict[str, Tensor]:
         return {"Intercept": law.declare("Intercept", shift=shift)}
 
-    def _spread(self, design: Design) -> float:
+    def level(self, parameters: Parameters) -> Tensor:
+        """What the intercept, or whatever takes its place, adds to η."""
+        return parameters.get("Intercept", 0.0)
+
+    def spread(self, design: Design) -> float:
         """The response's spread on the scale of η."""
         if self.link_function is not IDENTITY:
             return 1.0
@@ -280,11 +302,8 @@ class Regression(Model):
             raise InputError(
                 f"The response {design.response.label!r} has the same value on every row."
             )
-        if (
-            not 1e-100
-            < (spread := float(values.std()) or max(self.fixed.values(), default=1))
-            < 1e100
-        ):
+        spread = float(values.std()) or max(self.fixed.values(), default=1)
+        if not 1e-100 < spread < 1e100:
             raise InputError(f"The response {design.response.label!r} is of too extreme a size.")
         return spread
 

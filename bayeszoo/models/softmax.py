@@ -52,10 +52,12 @@ class Softmax(Regression):
         return super().coords(design) | {"class": design.classes.names[1:]}
 
     def labels(self, design: Design) -> dict[str, list[str]]:
-        return {
-            variable: [f"{label} | {name}" for label in labels for name in design.classes.names[1:]]
-            for variable, labels in super().labels(design).items()
-        }
+        labels, classes = super().labels(design), design.classes.names[1:]
+        for variable in labels.keys() & {"Intercept", "coefficients"}:
+            labels[variable] = [
+                f"{label} | {name}" for label in labels[variable] for name in classes
+            ]
+        return labels
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return ReferenceLogit.dist([eta])

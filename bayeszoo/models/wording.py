@@ -11,6 +11,8 @@ def equations(likelihood: str, design: Design) -> list[str]:
     has_cutpoints = isinstance(response, Classes) and response.ordered
     parts = ["Intercept"] if formula.intercept and not has_cutpoints else []
     parts += [f"β·{term_label(term)}" for term in formula.terms]
+    parts += [smooth.label for smooth in formula.smooths]
+    parts += [f"({' + '.join(g.effects)} | {g.name})" for g in design.groups.values()]
     parts += [offset.arguments[0].label for offset in formula.offsets]
     return [f"y = {response.label}", likelihood, f"η = {' + '.join(parts) or 0}"]
 
@@ -30,4 +32,11 @@ def reading(link: Link, design: Design) -> str:
         scale = f"on the {odds} of {response.label} being {event} rather than {response.names[0]}"
     baselines = [f"{bare_name(factor)} = {levels[0]}" for factor, levels in design.levels.items()]
     against = f" A level marked T. is compared with its baseline: {'; '.join(baselines)}."
-    return f"Coefficients are {scale}." + against * bool(baselines)
+    text = f"Coefficients are {scale}." + against * bool(baselines)
+    if design.groups:
+        text += " sd( | g) is how much an effect varies between the groups of g."
+    if design.formula.smooths:
+        text += (
+            " A smooth's column has the slope of its straight part, and sd(s()) is its wiggliness."
+        )
+    return text

@@ -34,7 +34,7 @@ def fit_document(fit: Fit, prob: float) -> Document:
         "Can this be trusted?": _trust(plots),
         "What the data say": effect_blocks(plots.posterior, prob),
         "Credible intervals": _intervals(plots),
-        "Effect curves": [plots.effects()],
+        "Effect curves": _curves(plots),
         "Does the model fit?": _checks(plots),
         "The model and its priors": _model(plots),
         "Sampler diagnostics": _sampler(plots),
@@ -66,6 +66,8 @@ def _trust(plots: Plots) -> Blocks:
 
 def _intervals(plots: Plots) -> Blocks:
     summary, model = plots.summary, plots.fit.model
+    if summary.empty:
+        return
     kind = KINDS[summary.attrs["kind"]]
     text = f"Posterior means with {percent(plots.prob)} {kind} credible intervals."
     if summary.attrs["kind"] == "robust":
@@ -73,6 +75,14 @@ def _intervals(plots: Plots) -> Blocks:
     yield Paragraph(f"{text} {model.reading(plots.design)}")
     yield Table(display.readable(summary[["mean", "sd", "lower", "upper"]]))
     yield plots.forest()
+
+
+def _curves(plots: Plots) -> Blocks:
+    curve = plots.curve()
+    yield curve or plots.effects()
+    if not curve or len(plots.fit.model.curves(plots.design)) > 1:
+        yield plots.components()
+    yield plots.groups()
 
 
 def _checks(plots: Plots) -> Blocks:
@@ -102,7 +112,7 @@ def _model(plots: Plots) -> Blocks:
     yield Code("\n".join(model.equations(plots.design)))
     priors = pd.Series(model.describe_priors(plots.design), name="prior, in the data's units")
     table = priors.rename_axis("label").to_frame()
-    if posterior.sampling_verdict.ok:
+    if posterior.sampling_verdict.ok and posterior.by_label:
         labels = spread_over(list(posterior.by_label), MAX_SENSITIVITIES)
         sensitivity = prior_sensitivity(posterior, labels)["prior"]
         table["sensitivity"] = sensitivity.map("{:.2f}".format).reindex(table.index, fill_value="–")
@@ -118,6 +128,9 @@ def _model(plots: Plots) -> Blocks:
 
 def _sampler(plots: Plots) -> Blocks:
     idata, options = plots.fit.idata, plots.posterior.options
+    if plots.summary.empty:
+        yield Paragraph("Every parameter is fixed, so nothing was sampled.")
+        return
     attrs, measures = idata.attrs, plots.summary[["mcse", "ess_bulk", "ess_tail", "r_hat"]]
     yield Paragraph(
         f"Sampler: {attrs['sampler']}, with {options.chains} × {options.draws:,} draws. "
@@ -154,8 +167,10 @@ def _provenance(plots: Plots) -> Blocks:
             f"Fitted with {attrs['versions']}.",
         ]
     )
+    kernels = "from bayeszoo.kernels import *\n" * ("kernel" in plots.fit.model.settings)
     yield Code(
-        f"import bayeszoo as bz\nfrom bayeszoo import Prior\n\nmodel = bz.{plots.fit.model!r}\n"
+        f"import bayeszoo as bz\nfrom bayeszoo import Prior\n{kernels}\n"
+        f"model = bz.{plots.fit.model!r}\n"
         f"fit = bz.fit(model, data, sampler={attrs['requested_sampler']}, draws={options.draws}, "
         f"chains={options.chains}, seed={options.seed})"
     )

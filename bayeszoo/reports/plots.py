@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,15 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.diagnostics.loo import leave_one_out_weights
 from bayeszoo.errors import InputError, require_choice
-from bayeszoo.evaluation.effects import dependence_table, reported_classes
+from bayeszoo.evaluation.curves import component_table, group_effects
+from bayeszoo.evaluation.effects import dependence_table, grid_of, reported_classes
 from bayeszoo.figures import curves, parameters, predictive
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.figures.forest import forest
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.graphs.graph import lean_pytensor
 from bayeszoo.graphs.simulation import improper
-from bayeszoo.models.base import Predictor
+from bayeszoo.models.predictor import Predictor
 from bayeszoo.reports.document import Picture
 from bayeszoo.text import percent
 
@@ -46,14 +48,17 @@ class Plots:
 
     @cached_property
     def checked_rows(self) -> Rows:
-        return self.design.training[self.posterior.some_rows(CHECKED_ROWS)]
+        limit = self.posterior.predictor.joint_rows or CHECKED_ROWS
+        return self.posterior.numbered_rows[self.posterior.some_rows(limit)]
 
     @cached_property
     def replicates(self) -> Array:
         with lean_pytensor():
             return self._checker.replicate(self.checked_rows, self._rng())
 
-    def forest(self) -> Picture:
+    def forest(self) -> Picture | None:
+        if self.summary.empty:
+            return None
         caption = (
             f"Means and {percent(self.prob)} intervals; grey ones include zero. Each term is "
             "drawn to its own scale, so compare lengths only within a term."
@@ -84,6 +89,52 @@ class Plots:
         figure = curves.effect_curves(tables, series, outcome, CURVE_POINTS)
         return Picture("effects", figure, caption + _part(len(names), len(every)))
 
+    def curve(self) -> Picture | None:
+        names = self.design.formula.predictor_columns
+        if isinstance(self.design.response, Classes) or (grid := self._grid(names, most=1)) is None:
+            return None
+        shown = self.posterior.some_rows(CHECKED_ROWS)
+        seen = self.design.used[names[0]].iloc[shown], self.design.training.response[shown]
+        predicted = self.fit.predict(grid, self.prob)
+        figure = curves.fitted_curve(grid[names[0]], predicted, seen, self.design.response.label)
+        return Picture("curve", figure, f"The data and the fit, with {percent(self.prob)} bands.")
+
+    def components(self) -> Picture | None:
+        tables, every = {}, self.fit.model.curves(self.design)
+        first = self.design.used.iloc[:1][self.design.formula.predictor_columns]
+        for name, columns in list(every.items())[:MAX_PANELS]:
+            if (grid := self._grid(columns, most=2)) is not None:
+                rows = self.design.read(first.drop(columns=columns).merge(grid, how="cross"))[0]
+                tables[name] = (
+                    grid,
+                    component_table(self.posterior, rows, self.prob, CHECKED_DRAWS)[name],
+                )
+        if not tables:
+            return None
+        caption = (
+            f"The parts that add up to the fit, on the scale of its coefficients. Curves have "
+            f"{percent(self.prob)} bands. A surface shows the posterior mean, which is unsure far "
+            "from the data."
+        )
+        return Picture(
+            "components", curves.component_panels(tables), caption + _part(len(tables), len(every))
+        )
+
+    def groups(self) -> Picture | None:
+        if not self.design.groups:
+            return None
+        effects = group_effects(self.fit, self.prob).groupby(["term", "effect"], sort=False)
+        tables = {
+            f"{effect} | {term}": t.droplevel([0, 1])
+            for (term, effect), t in list(effects)[:MAX_PANELS]
+        }
+        caption = (
+            f"Each group's difference from the common effect, with {percent(self.prob)} intervals."
+        )
+        return Picture(
+            "groups", curves.caterpillars(tables), caption + _part(len(tables), len(effects))
+        )
+
     def predictive(self) -> Picture:
         observed = self.checked_rows.response
         check = predictive.predictive_check(self.design.response, observed, self.replicates)
@@ -93,11 +144,16 @@ class Plots:
         rows = self.checked_rows
         if len(rows) < 5:
             return None
+        held_out = self._checker.held_out()
         with lean_pytensor():
-            log_likelihood = np.ascontiguousarray(self._checker.log_likelihood(rows).T)
-        weights = leave_one_out_weights(log_likelihood)[0].T
-        below = (weights * (self.replicates < rows.response)).sum(axis=0)
-        tied = (weights * (self.replicates == rows.response)).sum(axis=0)
+            replicates = held_out.replicate(rows, self._rng())
+            if (influence := held_out.log_influence(rows)) is None:
+                influence = held_out.log_likelihood(rows)
+        weights = leave_one_out_weights(np.ascontiguousarray(influence.T))[0].T
+        weights = weights[np.arange(len(replicates)) % len(weights)]
+        weights /= weights.sum(axis=0)
+        below = (weights * (replicates < rows.response)).sum(axis=0)
+        tied = (weights * (replicates == rows.response)).sum(axis=0)
         # The jitter spreads ties evenly, and keeps the ranks off exactly 0 and 1.
         jitter = self._rng().random(len(rows))
         ranks = ((below + jitter * tied) * len(weights) + jitter) / (len(weights) + 1)
@@ -110,7 +166,7 @@ class Plots:
         )
 
     def prior_posterior(self) -> Picture | None:
-        if improper(self.posterior.graph):
+        if self.summary.empty or improper(self.posterior.graph):
             return None
         model, draws = self.fit.model, self.posterior.by_label
         prior = model.by_label(self.design, model.prior_draws(self.design, 2000, self._rng()))
@@ -121,7 +177,9 @@ class Plots:
         figure = parameters.prior_and_posterior(prior, shown)
         return Picture("prior_posterior", figure, caption + _part(len(shown), len(draws)))
 
-    def sampler(self) -> Picture:
+    def sampler(self) -> Picture | None:
+        if self.summary.empty:
+            return None
         if "proposal_weights" in self.fit.idata:
             weights = self.fit.idata["proposal_weights"]["smoothed_weight"].values
             caption = "The proposals' weights. A few very large ones would mean a poor proposal."
@@ -132,6 +190,14 @@ class Plots:
         caption = "The chains of the least precise parameters. They should overlap, and not drift."
         return Picture("sampler", parameters.chain_traces(chains), caption)
 
+    def _grid(self, names: list[str], most: int) -> pd.DataFrame | None:
+        """An even grid over these columns, if they are numbers and few enough."""
+        points = 600 if len(names) == 1 else 36
+        axes = [grid_of(self.design, name, points) for name in names[: most + 1]]
+        if not 0 < len(axes) <= most or any(len(axis) != points for axis in axes):
+            return None
+        return pd.DataFrame(product(*axes), columns=names)
+
     @cached_property
     def _checker(self) -> Predictor:
         return self.posterior.predictor_on(CHECKED_DRAWS)
@@ -140,15 +206,25 @@ class Plots:
         return np.random.default_rng(self.posterior.seed_for_simulation())
 
 
-KINDS = ("forest", "effects", "predictive", "loo_calibration", "prior_posterior", "sampler")
+KINDS = (
+    "forest",
+    "effects",
+    "curve",
+    "components",
+    "groups",
+    "predictive",
+    "loo_calibration",
+    "prior_posterior",
+    "sampler",
+)
 
 
 def plot(fit: Fit, kind: str = "forest", *, prob: float = 0.95) -> Figure:
     """One of the report's figures, alone.
 
     Args:
-        kind: `"forest"`, `"effects"`, `"predictive"`, `"loo_calibration"`, `"prior_posterior"` or
-            `"sampler"`.
+        kind: `"forest"`, `"effects"`, `"curve"`, `"components"`, `"groups"`, `"predictive"`,
+            `"loo_calibration"`, `"prior_posterior"` or `"sampler"`.
     """
     require_choice("plot", kind, KINDS)
     make: Callable[[], Picture | None] = getattr(Plots(fit, prob), kind)

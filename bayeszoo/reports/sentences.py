@@ -38,6 +38,8 @@ def effect_blocks(posterior: Posterior, prob: float) -> list[Block]:
         f"its {percent(prob)} interval in brackets. These are associations in the data. They do "
         "not show that changing a column would cause the change."
     )
+    if posterior.model.curves(design):
+        introduction += " A curve's slope changes along it, so look at the figures too."
     if len(shown) < len(table):
         introduction += f" The {len(shown)} clearest of {len(table):,} are listed."
     sentences = [_sentence(posterior, effect, prob) for effect in shown.itertuples()]
@@ -81,6 +83,9 @@ def _ratio(posterior: Posterior, contrast: Contrast, step: float, prob: float) -
         t for t in formula.terms if any(set(f.columns) & set(contrast.subject.columns) for f in t)
     ]
     alone = using == [(contrast.subject,)] and formula.intercept
+    curved = {name for smooth in formula.smooths for name in smooth.columns}
+    varying = {c for g in formula.groupings for f in g.effects.factors for c in f.columns}
+    alone = alone and not (curved | varying) & set(contrast.subject.columns)
     if not (alone and posterior.model.ratio and contrast.label in posterior.by_label):
         return ""
     ratios = np.exp(np.minimum(step * posterior.by_label[contrast.label], 700))

@@ -22,4 +22,4 @@ class Exact(Sampler):
                 "Linear has one under normal or flat priors on its coefficients. Use 'auto'."
             )
         draws = target.problem.closed_form().draw(run.total, run.rng)
-        return self._trace(target, run, draws, {}, independent=1)
+        return self._trace(target, run, target.completed(draws), {}, independent=1)

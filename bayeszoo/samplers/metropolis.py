@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
+from scipy.linalg import block_diag
 
 from bayeszoo.arrays import Array
 from bayeszoo.errors import require_choice, require_count
@@ -98,7 +99,11 @@ class Plan:
 
     @classmethod
     def suited_to(cls, target: Target, proposal: str, rng: np.random.Generator) -> "Plan":
-        walk = RandomWalk(target.log_density, find_modes(target)[0].root)
+        # A walk among very many standard coordinates would be slow and get nowhere.
+        standard = target.problem.standard * (proposal == "random_walk" or target.size < 100)
+        walk = RandomWalk(
+            target.log_density, block_diag(find_modes(target)[0].root, np.eye(standard))
+        )
         if proposal == "random_walk":
             # A random walk needs about three steps per dimension for each independent draw.
             thin = min(2 + target.size, MAX_THIN)
@@ -119,5 +124,6 @@ class Plan:
 def _scattered(target: Target, run: Run) -> Array:
     """Starts around the modes, so that chains which agree had to find each other."""
     modes = find_modes(target)
-    points = Mixture.around(modes).draw(run.chains, run.rng)
-    return np.where(np.isfinite(target.log_density(points))[:, None], points, modes[0].point)
+    points = Mixture.around_modes(target).draw(run.chains, run.rng)
+    possible = np.isfinite(target.log_density(points))[:, None]
+    return np.where(possible, points, target.padded(modes[0].point))

@@ -132,7 +132,7 @@ def _climb(target: Target, start: Array, root: Array) -> Array:
 
 def _finite_start(target: Target, rng: np.random.Generator) -> Array:
     for spread in (0, *[1] * 20, *[5] * 20):
-        point = target.start + spread * rng.uniform(-1, 1, target.size)
+        point = target.start + spread * rng.uniform(-1, 1, len(target.start))
         value, gradient = target.value_and_gradient(point)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return point
@@ -143,11 +143,11 @@ def _finite_start(target: Target, rng: np.random.Generator) -> Array:
 
 
 def _dispersed(target: Target, mode: Mode, rng: np.random.Generator) -> Array:
-    directions = rng.standard_normal((len(START_RADII), target.size))
+    directions = rng.standard_normal((len(START_RADII), len(target.start)))
     directions *= np.c_[list(START_RADII)] / np.sqrt(np.mean(directions**2, axis=1, keepdims=True))
     offsets = directions @ mode.root.T
     starts = [mode.point + offsets, mode.point - offsets]
-    starts.append(target.start + rng.uniform(-2, 2, (4, target.size)))
+    starts.append(target.start + rng.uniform(-2, 2, (4, len(target.start))))
     if not (improper(target.model) or target.problem.warps):
         with suppress(NotImplementedError):  # a custom prior may have no way to draw
             starts.append(target.prior_draws(8, rng))

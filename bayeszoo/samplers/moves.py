@@ -60,7 +60,7 @@ class Move(ABC):
 
 
 class RandomWalk(Move):
-    """A normal step whose shape and length are learnt during burn-in."""
+    """A normal step in the first coordinates, whose shape and length are learnt during burn-in."""
 
     name = "random_walk"
 
@@ -75,14 +75,15 @@ class RandomWalk(Move):
         self._window = 50
 
     def propose(self, points: Array, rng: np.random.Generator) -> tuple[State, float]:
-        steps = self.length * rng.standard_normal(points.shape) @ self.root.T
+        steps, size = np.zeros_like(points), len(self.root)
+        steps[:, :size] = self.length * rng.standard_normal((len(points), size)) @ self.root.T
         return self._evaluated(points + steps), 0.0
 
     def tune(self, state: State, accepted: Array, *, reshape: bool) -> None:
         """The length is learnt at every step, and the shape in windows that double in length."""
         self._tunings += 1
         self.length *= np.exp((accepted.mean() - self._best_rate) / np.sqrt(self._tunings))
-        self._visited.append(state.points)
+        self._visited.append(state.points[:, : len(self.root)])
         if reshape and len(self._visited) >= self._window:
             self._reshape(np.array(self._visited))
             self._visited, self._window = [], 2 * self._window

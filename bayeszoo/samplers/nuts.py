@@ -1,6 +1,7 @@
 """The No-U-Turn Sampler, run by nutpie in coordinates whitened at the mode."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from nutpie.compiled_pyfunc import from_pyfunc
 from bayeszoo.arrays import Array
 from bayeszoo.errors import require_between, require_count
 from bayeszoo.samplers.base import Run, Sampler
+from bayeszoo.samplers.forking import Progress, map_forked
 from bayeszoo.samplers.modes import Mode, axis_scales, find_modes
 from bayeszoo.samplers.proposals import Component, Mixture
 from bayeszoo.samplers.target import Target
@@ -58,13 +60,17 @@ class NUTS(Sampler):
         target.require_continuous(self.name)
         modes = find_modes(target)
         frame = _frame(target, modes, run.rng)
-        tune = self.tune or (150 if frame.misfit < NEARLY_NORMAL else 500)
-        raw = self._run_nutpie(target, frame, tune, run)
-        z = raw.posterior["z"].values[:, self.thin - 1 :: self.thin].reshape(run.total, -1)
-        stats = {
-            ours: raw.sample_stats[theirs].values.reshape(run.total, self.thin)
-            for theirs, ours in _STATISTICS.items()
-        }
+        easy = frame.misfit < NEARLY_NORMAL and not target.problem.standard
+        tune = self.tune or (150 if easy else 400)
+        before, seeds = target.evaluations, run.rng.integers(2**63, size=run.chains).tolist()
+        work = partial(self._chain, target, frame, tune, run.draws)
+        steps = run.chains * (tune + self.thin * run.draws)
+        # In processes, because the density holds the GIL.
+        chains, counts = zip(*map_forked(work, seeds, target.runtime, "NUTS", steps), strict=True)
+        target.evaluations = before + sum(counts)
+        raw = {name: np.concatenate([chain[name] for chain in chains]) for name in chains[0]}
+        z = raw.pop("z")
+        stats = {name: values.reshape(run.total, self.thin) for name, values in raw.items()}
         # A divergence counts even on a step that thinning drops.
         kept = {name: s.any(axis=1) if s.dtype == bool else s[:, -1] for name, s in stats.items()}
         draws = target.named(frame.placed(z))
@@ -80,31 +86,34 @@ class NUTS(Sampler):
             crosses_modes=0,
         )
 
-    def _run_nutpie(self, target: Target, frame: "Frame", tune: int, run: Run) -> Any:
-        steps = tune + self.thin * run.draws
-        with target.runtime.bar("NUTS", run.chains * steps) as bar:
-            sampler = nutpie.sample(
-                _whitened_model(target, frame),
-                draws=self.thin * run.draws,
-                tune=tune,
-                chains=run.chains,
-                cores=1,  # the density holds the GIL, so more threads would only queue for it
-                seed=int(run.rng.integers(2**63)),
-                target_accept=self.target_accept,
-                maxdepth=self.max_depth,
-                adaptation="diag" if frame.misfit < USELESS else "low_rank",
-                save_warmup=False,
-                progress_bar=False,
-                progress_callback=lambda chains: bar.update(
-                    sum(chain.finished_draws for chain in chains) - bar.n
-                ),
-                blocking=False,  # a blocking call swallows Ctrl-C and returns a padded trace
-            )
-            try:
-                return sampler.wait()
-            except KeyboardInterrupt:
-                sampler.cancel()
-                raise
+    def _chain(
+        self, target: Target, frame: "Frame", tune: int, draws: int, seed: int, done: Progress
+    ) -> tuple[dict[str, Array], int]:
+        """One chain's points and statistics, and how many gradients it took."""
+        before = target.evaluations
+        sampler = nutpie.sample(
+            _whitened_model(target, frame),
+            draws=self.thin * draws,
+            tune=tune,
+            chains=1,
+            cores=1,
+            seed=seed,
+            target_accept=self.target_accept,
+            maxdepth=self.max_depth,
+            adaptation="diag" if frame.misfit < USELESS else "low_rank",
+            save_warmup=False,
+            progress_bar=False,
+            progress_callback=lambda chains: done(chains[0].finished_draws),
+            blocking=False,  # a blocking call swallows Ctrl-C and returns a padded trace
+        )
+        try:
+            raw = sampler.wait()
+        except KeyboardInterrupt:
+            sampler.cancel()
+            raise
+        chain = {ours: raw.sample_stats[theirs].values[0] for theirs, ours in _STATISTICS.items()}
+        chain["z"] = raw.posterior["z"].values[0, self.thin - 1 :: self.thin]
+        return chain, target.evaluations - before
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +128,14 @@ class Frame:
     starts: Mixture
     misfit: float
 
+    def start(self, seed: int) -> Array:
+        (point,) = self.starts.draw(1, np.random.default_rng(seed))
+        return np.r_[self.axes.whiten(point), point[len(self.axes.mean) :]]
+
     def placed(self, z: Array) -> Array:
-        return self.axes.mean + z @ self.axes.root.T
+        points, size = np.array(z), len(self.axes.mean)
+        points[..., :size] = self.axes.mean + z[..., :size] @ self.axes.root.T
+        return points
 
 
 def _frame(target: Target, modes: list[Mode], rng: np.random.Generator) -> Frame:
@@ -132,21 +147,21 @@ def _frame(target: Target, modes: list[Mode], rng: np.random.Generator) -> Frame
         ]
         misfit = np.median(np.nan_to_num(np.sqrt(np.square(errors).mean(axis=1)), nan=np.inf))
     if misfit < USELESS:
-        return Frame(Component(mode.point, mode.root), Mixture.around(modes), misfit)
+        return Frame(Component(mode.point, mode.root), Mixture.around_modes(target), misfit)
     # A mode in the neck of a funnel says nothing of the rest, so NUTS must find the shape itself.
     scales = axis_scales(target.log_density, target.start)
     axes = Component(target.start, np.diag(scales))
-    return Frame(axes, Mixture(np.ones(1), (axes,)), np.inf)
+    return Frame(axes, Mixture(np.ones(1), (axes,), target.problem.standard), np.inf)
 
 
 def _whitened_model(target: Target, frame: Frame) -> Any:
+    size = len(frame.axes.mean)
+
     @np.errstate(all="ignore")
     def log_density(z: Array) -> tuple[float, Array]:
         value, gradient = target.value_and_gradient(frame.placed(z))
-        return value, gradient @ frame.axes.root
-
-    def start(seed: int) -> Array:
-        return frame.axes.whiten(frame.starts.draw(1, np.random.default_rng(seed))[0])
+        gradient[:size] = gradient[:size] @ frame.axes.root
+        return value, gradient
 
     return from_pyfunc(
         target.size,
@@ -155,5 +170,5 @@ def _whitened_model(target: Target, frame: Frame) -> Any:
         expanded_dtypes=[np.dtype(float)],
         expanded_shapes=[(target.size,)],
         expanded_names=["z"],
-        make_initial_point_fn=start,
+        make_initial_point_fn=frame.start,
     )

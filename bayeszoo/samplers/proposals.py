@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import gammaln, softmax
 
 from bayeszoo.arrays import Array
-from bayeszoo.samplers.modes import Mode, find_modes
+from bayeszoo.gaussian import LOG_TAU
+from bayeszoo.samplers.modes import find_modes
 from bayeszoo.samplers.target import Target
 
 # This share of every component has very heavy tails, which keeps the weights bounded.
@@ -42,7 +43,7 @@ class Component:
         return np.linalg.inv(self.root).T, np.linalg.slogdet(self.root).logabsdet
 
     def whiten(self, points: Array) -> Array:
-        return (points - self.mean) @ self._whitener[0]
+        return (points[..., : len(self.mean)] - self.mean) @ self._whitener[0]
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         df = np.where(rng.random(count) < GUARD_SHARE, GUARD_DF, self.df)
@@ -69,21 +70,28 @@ class Component:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
+    """Components over the first coordinates, followed by `standard` independent normals."""
+
     shares: Array
     components: tuple[Component, ...]
+    standard: int = 0
 
     @classmethod
-    def around(cls, modes: list[Mode]) -> "Mixture":
+    def around_modes(cls, target: Target) -> "Mixture":
+        modes = find_modes(target)
         shares = softmax([mode.log_mass for mode in modes]) + 0.1
-        return cls(shares / shares.sum(), tuple(Component(m.point, m.root) for m in modes))
+        components = tuple(Component(mode.point, mode.root) for mode in modes)
+        return cls(shares / shares.sum(), components, target.problem.standard)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         counts = rng.multinomial(count, self.shares)
         parts = [c.draw(n, rng) for c, n in zip(self.components, counts, strict=True)]
-        return rng.permutation(np.concatenate(parts))
+        points = rng.permutation(np.concatenate(parts))
+        return np.c_[points, rng.standard_normal((count, self.standard))]
 
     def log_density(self, points: Array) -> Array:
-        return np.logaddexp.reduce(self._log_parts(points))
+        rest = np.square(points[:, len(self.components[0].mean) :]).sum(axis=1)
+        return np.logaddexp.reduce(self._log_parts(points)) - (rest + self.standard * LOG_TAU) / 2
 
     def refitted(self, points: Array, weights: Array) -> "Mixture":
         """One step of weighted expectation–maximisation. No component is ever dropped."""
@@ -93,7 +101,7 @@ class Mixture:
             for component, claim in zip(self.components, claims, strict=True)
         )
         shares = claims.sum(axis=1) + 0.02
-        return Mixture(shares / shares.sum(), components)
+        return Mixture(shares / shares.sum(), components, self.standard)
 
     def split(self, points: Array, weights: Array) -> "Mixture":
         """Each component as two, placed along the direction in which the target is most skewed."""
@@ -104,11 +112,11 @@ class Mixture:
             skew = (claim * np.square(z).sum(axis=1)) @ z
             step = 0.7 * component.root @ skew / (np.linalg.norm(skew) + 1e-300)
             halves += [Component(component.mean + s * step, component.root) for s in (-1, 1)]
-        return Mixture(np.repeat(self.shares / 2, 2), tuple(halves))
+        return Mixture(np.repeat(self.shares / 2, 2), tuple(halves), self.standard)
 
     def patched(self, points: Array, log_weights: Array) -> "Mixture":
         """With one more component, stretched over the points that were proposed too rarely."""
-        size = points.shape[1]
+        size = points.shape[1] - self.standard
         heaviest = points[np.argsort(-log_weights)[: 20 + size]]
         base = self.components[self._log_parts(heaviest).sum(axis=1).argmax()]
         z = base.whiten(heaviest)
@@ -118,7 +126,7 @@ class Mixture:
         stretch = np.sqrt(np.where(stands_out, moments.clip(1) / 2 + 0.5, 1))
         centre = axes @ (stands_out * (z.mean(axis=0) @ axes))
         patch = Component(base.mean + base.root @ centre / 2, base.root @ axes * stretch)
-        return Mixture(np.r_[0.8 * self.shares, 0.2], (*self.components, patch))
+        return Mixture(np.r_[0.8 * self.shares, 0.2], (*self.components, patch), self.standard)
 
     def _log_parts(self, points: Array) -> Array:
         parts = [component.log_density(points) for component in self.components]
@@ -131,8 +139,9 @@ def learn_proposal(target: Target, rng: np.random.Generator) -> tuple[Mixture, f
     If the shape at the modes is not good enough, the proposal is refitted and split in rounds. It
     aims at a flattened target, because weights alone say too little about the tails.
     """
-    best = proposal = Mixture.around(find_modes(target))
-    flattening = 1 - 0.65 / np.sqrt(max(target.size, 2))  # costs a fifth of the efficiency
+    best = proposal = Mixture.around_modes(target)
+    size = len(target.start)
+    flattening = 1 - 0.65 / np.sqrt(max(size, 2))  # costs a fifth of the efficiency
     best_score, best_efficiency, count = 0.0, 0.0, 400
     for attempt in range(ROUNDS):
         points = proposal.draw(count, rng)
@@ -140,22 +149,24 @@ def learn_proposal(target: Target, rng: np.random.Generator) -> tuple[Mixture, f
         efficiency = effective_size(log_target - log_proposal) / count
         if attempt == 0 and efficiency > NEARLY_NORMAL:
             return proposal, efficiency
-        log_weights = flattening * log_target - log_proposal
+        # The standard coordinates are not learnt, so they are not flattened.
+        spared = (1 - flattening) * np.square(points[:, size:]).sum(axis=1) / 2
+        log_weights = flattening * log_target - spared - log_proposal
         effective = effective_size(log_weights)
         # Luck flatters a small trial, so a later and larger one wins unless it is clearly worse.
         if effective / count > 0.6 * best_score:
             best, best_score, best_efficiency = proposal, effective / count, efficiency
-        hopeless = effective == 0 or (attempt >= 2 and effective < target.size / 2)
+        hopeless = effective == 0 or (attempt >= 2 and effective < size / 2)
         if hopeless or (attempt > 0 and effective / count > GOOD_EFFICIENCY):
             break
-        weights = _tempered(log_weights, at_least=min(5 * target.size + 20, count // 4))
+        weights = _tempered(log_weights, at_least=min(5 * size + 20, count // 4))
         proposal = proposal.refitted(points, weights)
         pieces = len(proposal.components)
-        if attempt >= 1 and pieces <= 4 and effective > 10 * target.size * pieces:
+        if attempt >= 1 and pieces <= 4 and effective > 10 * size * pieces:
             proposal = proposal.split(points, weights)
         for _ in range(10 if len(proposal.components) > 1 else 0):
             proposal = proposal.refitted(points, weights)
-        count = min(2 * count + 10 * target.size, 4000)
+        count = min(2 * count + 10 * size, 4000)
     return best, best_efficiency
 
 

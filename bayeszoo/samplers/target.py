@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.initial_point import make_initial_point_expression
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph.replace import graph_replace
 
 from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError, listing
-from bayeszoo.graphs.graph import Graph, Tensor, lean_pytensor, random_function
+from bayeszoo.graphs.graph import Graph, Tensor, lean_pytensor
 from bayeszoo.graphs.problem import ROW, Problem
+from bayeszoo.graphs.simulation import starting_values
 from bayeszoo.runtime import Runtime, blocks
 
 # Intermediate arrays of this many numbers stay in the processor's cache.
@@ -30,6 +30,8 @@ type Density = Literal["posterior", "no_jacobian", "likelihood"]
 class Target:
     """A posterior as a density over vectors, Jacobians and potentials included.
 
+    A point may leave out the problem's `standard` coordinates, which are then zero.
+
     Args:
         density: For point estimates, the posterior of the model's own variables (`no_jacobian`),
             or the likelihood alone.
@@ -43,7 +45,7 @@ class Target:
         self.runtime = runtime
         self.modes: list[Any] | None = None  # kept by `find_modes`
         self._evaluated = [0]  # a list, which related targets can share
-        if not self.model.free_RVs:
+        if not (self.model.free_RVs or problem.closed_form):
             raise InputError("The model has no unknown parameter to sample.")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,9 +58,13 @@ class Target:
         """How many points the density has been computed at so far."""
         return self._evaluated[0]
 
+    @evaluations.setter
+    def evaluations(self, count: int) -> None:
+        self._evaluated[0] = count
+
     def unwarped(self) -> "Target":
         """The same posterior over PyMC's own unconstrained variables."""
-        return self._related(replace(self.problem, warps=()))
+        return self._related(replace(self.problem, warps=(), standard=0, integrated=False))
 
     def untransformed(self) -> "Target":
         """The same posterior over the model's variables as the user wrote them."""
@@ -80,6 +86,8 @@ class Target:
         return target
 
     def require_continuous(self, sampler: str) -> None:
+        if not self.model.free_RVs:
+            raise InputError(f"Every parameter is fixed, so {sampler!r} has nothing to sample.")
         if discrete := self.model.discrete_value_vars:
             raise InputError(
                 f"The {sampler!r} sampler cannot handle the discrete variable {listing(discrete)}. "
@@ -88,12 +96,12 @@ class Target:
 
     @cached_property
     def start(self) -> Array:
-        """PyMC's initial point."""
-        return self.flatten(self._initial_values)
+        """PyMC's initial point, without the standard coordinates."""
+        return self.flatten(self._initial_values)[: self.size - self.problem.standard]
 
     @property
     def size(self) -> int:
-        return len(self.start)
+        return self.layout[-1][0].stop if self.model.free_RVs else 0
 
     def log_density(self, points: Array) -> Array:
         """The log density at each row of `points`, and -inf wherever it is undefined."""
@@ -110,7 +118,7 @@ class Target:
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
         self._evaluated[0] += 1
         value, *gradients = self._gradient(*self.unflatten(point))
-        return float(value), self.flatten(gradients)
+        return float(value), self.flatten(gradients)[: len(point)]
 
     def named(self, points: Array) -> dict[str, Array]:
         """The model's own variables and deterministics at each row of `points`."""
@@ -118,9 +126,22 @@ class Target:
         parts = [self._constrain(*self.unflatten(points[b])) for b in blocks(len(points), 1024)]
         return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
+    def completed(self, draws: dict[str, Array]) -> dict[str, Array]:
+        """Draws of the model's free variables, with any deterministics that they lack."""
+        if missing := [v for v in self.model.deterministics if v.name not in draws]:
+            function = Graph.of(self.model.free_RVs, missing).batched().function()
+            values = function(*(draws[rv.name] for rv in self.model.free_RVs))
+            draws = draws | {v.name: value for v, value in zip(missing, values, strict=True)}
+        return draws
+
     def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
         """Draws from the prior, in the coordinates that apply when there are no warps."""
         return np.array([self.flatten(self._draw_prior(rng)) for _ in range(count)])
+
+    def padded(self, points: Array) -> Array:
+        if not (missing := self.layout[-1][0].stop - points.shape[-1]):
+            return points
+        return np.concatenate([points, np.zeros((*points.shape[:-1], missing))], axis=-1)
 
     def flatten(self, values: Sequence[Array]) -> Array:
         return np.concatenate(values, axis=None, dtype=float)
@@ -128,6 +149,8 @@ class Target:
     def unflatten(self, points: Array) -> list[Array]:
         """One array for each of the model's value variables, under any leading axes."""
         batch = points.shape[:-1]
+        if self.problem.standard:
+            points = self.padded(points)
         return [
             points[..., span].reshape(batch + like.shape).astype(like.dtype, copy=False)
             for span, like in self.layout
@@ -142,23 +165,11 @@ class Target:
 
     @cached_property
     def _initial_values(self) -> list[Array]:
-        draw = self._initial_point(self.model.rvs_to_initial_values, "support_point")
-        return draw(np.random.default_rng(0))
+        return starting_values(self.model)(np.random.default_rng(0))
 
     @cached_property
     def _draw_prior(self) -> Function:
-        return self._initial_point({}, "prior")
-
-    def _initial_point(self, given: dict[Tensor, Any], strategy: str) -> Function:
-        with lean_pytensor():
-            values = make_initial_point_expression(
-                free_rvs=self.model.free_RVs,
-                rvs_to_transforms=self.model.rvs_to_transforms,
-                initval_strategies=given,
-                default_strategy=strategy,
-                return_transformed=True,
-            )
-        return random_function([], values)
+        return starting_values(self.model, "prior")
 
     @cached_property
     def _terms(self) -> tuple[Tensor, Tensor]:

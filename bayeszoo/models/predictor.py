@@ -1,0 +1,64 @@
+"""What a fitted model can say about rows."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.rows import Rows
+
+
+class Predictor(ABC):
+    """A model with stored draws of its parameters. Every result has the axes (draw, row)."""
+
+    # If set, rows stay correlated given a draw: they must come in one call, and at most so many.
+    joint_rows: int | None = None
+
+    @abstractmethod
+    def estimate(self, rows: Rows) -> Array:
+        """The regression function, or for classes their probabilities along a third axis."""
+
+    @abstractmethod
+    def replicate(self, rows: Rows, rng: np.random.Generator) -> Array:
+        """New responses, encoded."""
+
+    @abstractmethod
+    def log_likelihood(self, rows: Rows) -> Array:
+        """The log density of each row's own response."""
+
+    def replicate_each(self, rows: Rows, seed: int) -> Array:
+        """Simulate every row with the same random numbers, so that none depends on its company."""
+        starts = range(max(len(rows), 1))
+        return np.hstack(
+            [self.replicate(rows[i : i + 1], np.random.default_rng(seed)) for i in starts]
+        )
+
+    def functions(self, rows: Rows, rng: np.random.Generator) -> Array:
+        """As `estimate`, but each draw is one function over all the rows."""
+        return self.estimate(rows)
+
+    def weighted_sum(self, rows: Rows) -> Array:
+        """Draws of the sum of the estimates times the rows' `weights`."""
+        return np.einsum("r,dr...->d...", rows.arrays["weights"], self.estimate(rows))
+
+    def held_out(self) -> "Predictor":
+        """For training rows, with their `position`: a response counts only through the draws."""
+        return self
+
+    def log_influence(self, rows: Rows) -> Array | None:
+        """Each row's part in the log posterior, where that is not its `log_likelihood`."""
+        return None
+
+    def components(self, rows: Rows) -> dict[str, Array]:
+        """The curves that add up to the fit, by name."""
+        return {}
+
+    def doubts(self, rows: Rows) -> str:
+        """Any reason not to trust predictions at these rows."""
+        return ""
+
+
+def normal_scores(count: int) -> Array:
+    """Evenly spaced quantiles of the standard normal, which stand in for draws without noise."""
+    return ndtri((np.arange(count) + 0.5) / count)
