@@ -16,8 +16,13 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     table = table.dropna(axis="columns", how="all") if len(table) else table
     has_interval = {"lower", "upper"} <= set(table.columns)
     widths = table["upper"] - table["lower"] if has_interval else np.full(len(table), np.nan)
+    # Beside an elpd, standard errors have its digits.
+    alias = {"se": "elpd_se", "diff_se": "elpd_diff_se"} if "elpd" in table else {}
     cells = {
-        name: [_cell(str(name), value, width) for value, width in zip(column, widths, strict=True)]
+        name: [
+            _cell(alias.get(name, str(name)), value, width)
+            for value, width in zip(column, widths, strict=True)
+        ]
         for name, column in table.items()
     }
     return pd.DataFrame(cells, index=table.index)
@@ -42,10 +47,10 @@ def _cell(column: str, value: object, width: float) -> str:
         return "–"
     if column in _ESTIMATES:
         return rounded(value, width)
-    if column in ("elpd", "se", "elpd_diff", "diff_se", "p"):
+    if column in ("elpd", "elpd_se", "elpd_diff", "elpd_diff_se", "p"):
         return f"{value:,.1f}"
-    if column == "mcse":
-        return f"{value:.2g}"
+    if column in ("mcse", "se") or column.endswith("_se"):
+        return f"{value:.2g}" if value < 99 else f"{value:,.0f}"
     if {"ess", "evaluations", "divergences"} & set(column.split("_")):
         return f"{value:,.0f}"
     if column.endswith(("seconds", "_error", "acceptance", "pareto_k", "weight")):

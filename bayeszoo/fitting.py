@@ -8,7 +8,6 @@ import pymc as pm
 import xarray as xr
 
 from bayeszoo import display
-from bayeszoo.data.responses import Classes
 from bayeszoo.diagnostics.intervals import KINDS
 from bayeszoo.diagnostics.loo import Loo
 from bayeszoo.errors import InputError, warn
@@ -20,6 +19,7 @@ from bayeszoo.inference.posterior import Posterior, design_for
 from bayeszoo.inference.sampling import Options, warn_unless_ok
 from bayeszoo.inference.summary import summarise
 from bayeszoo.models.base import Model
+from bayeszoo.models.softmax import Softmax
 from bayeszoo.samplers.base import Sampler
 from bayeszoo.text import counted, percent
 
@@ -128,6 +128,7 @@ class Fit:
         For a number, `estimate`, `lower` and `upper` describe the regression function, and
         `pred_lower` and `pred_upper` a new observation, all on the scale of the formula's left
         side. For classes, `label` is the likeliest, and each has `p_<class>` with its interval.
+        `KDE` gives the density as `estimate`, and `PCA` the scores `PC1`, `PC2` and so on.
         """
         table = predicting.predict(self._posterior, rows, prob, seed)
         return self._annotated(table, prob=prob)
@@ -176,8 +177,8 @@ def heading(result: Fit, summary: pd.DataFrame) -> list[str]:
     facts = [counted(len(posterior.design.training), "row")]
     if "event" in attrs:
         facts.append(f"modelling P({attrs['response']} = {attrs['event']})")
-    elif isinstance(response := posterior.design.response, Classes) and not response.ordered:
-        facts.append(f"against the reference class {response.names[0]}")
+    elif isinstance(result.model, Softmax):
+        facts.append(f"against the reference class {posterior.design.classes.names[0]}")
     facts.append(f"{percent(attrs['prob'])} {KINDS[attrs['kind']]} credible intervals")
     return [
         repr(result.model),

@@ -7,6 +7,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def numbered(names: list[str]) -> list[str]:
+    """The names, with a number after any that has come before."""
+    return [f"{n} {names[:i].count(n) + 1}" if n in names[:i] else n for i, n in enumerate(names)]
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.6g}%"
 

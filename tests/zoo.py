@@ -100,5 +100,13 @@ REGRESSIONS = {
 MODELS = {name: member.model for name, member in REGRESSIONS.items()} | {
     "gaussian-process": bz.GaussianProcess("y ~ x", kernel=bz.kernels.Matern(nu=1.5)),
     "smooth": bz.Linear("y ~ s(x) + g"),
+    "naive-bayes": bz.NaiveBayes("grade ~ x + y + g"),
+    "lda": bz.LDA("grade ~ x + y"),
+    "qda": bz.QDA("event ~ x + y"),
+    "pca": bz.PCA("~ x + y + count", components=1),
+    "kde": bz.KDE("~ x + y"),
+    "knn": bz.KNN("y ~ x + g"),
+    "knn-classes": bz.KNN("event ~ x + y", k=7, weights="distance"),
+    "bart": bz.BART("y ~ x + g", trees=10),
     "groups": bz.Linear("y ~ x + (1 + x | site)"),
 }

@@ -6,11 +6,12 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import KFold
 
 from bayeszoo.arrays import Array
 from bayeszoo.classical.least_squares import LeastSquares
 from bayeszoo.data.design import Design
-from bayeszoo.errors import InputError, require_choice
+from bayeszoo.errors import InputError, require_choice, require_count
 from bayeszoo.inference.posterior import design_for
 from bayeszoo.models.linear import Linear
 
@@ -36,15 +37,23 @@ class Subsets:
         return self.table.head(10).to_string()
 
 
-def best_subset(formula: str, data: pd.DataFrame, *, criterion: str = "cp") -> Subsets:
+def best_subset(
+    formula: str, data: pd.DataFrame, *, criterion: str = "cp", folds: int = 10, seed: int = 0
+) -> Subsets:
     """Rank every subset of a formula's terms, all on the rows that are complete for the whole.
 
     A factor enters with all its levels, and an interaction only with the terms that it contains.
 
     Args:
-        criterion: `"cp"` for Mallows' Cp, or `"adj_r2"` for adjusted R².
+        criterion: `"cp"` for Mallows' Cp, `"adj_r2"` for adjusted R², or `"cv"` for the mean
+            squared error of cross-validation. That keeps the whole table's basis for a term such
+            as `bs(x)`, which never depends on the response.
+        folds: For `"cv"`.
+        seed: For its split into folds.
     """
-    require_choice("criterion", criterion, ("cp", "adj_r2"))
+    require_choice("criterion", criterion, ("cp", "adj_r2", "cv"))
+    if criterion != "cv" and (folds, seed) != (10, 0):
+        raise InputError("folds and seed apply only with criterion='cv'.")
     design = design_for(Linear(formula), data)
     if len(design.formula.terms) > MAX_TERMS or not design.formula.intercept:
         raise InputError(
@@ -64,6 +73,8 @@ def best_subset(formula: str, data: pd.DataFrame, *, criterion: str = "cp") -> S
     table["r2"] = 1 - table["rss"] / _rss(factor, [])
     table["adj_r2"] = 1 - (1 - table["r2"]) * (count - 1) / (count - table["predictors"] - 1)
     table["cp"] = (table["rss"] + 2 * table["predictors"] * full.rse**2) / count
+    if criterion == "cv":
+        table["cv"] = _cross_validated(design, centred, folds, seed)
     return Subsets(table.sort_values(criterion, ascending=criterion != "adj_r2", kind="stable"))
 
 
@@ -75,6 +86,22 @@ def _subsets(design: Design) -> Iterator[tuple[str, list[int]]]:
             if all(contained[i] <= set(chosen) for i in chosen):
                 columns = [column for i in chosen for column in design.layout.term_columns[i]]
                 yield design.formula.spelt_with([terms[i] for i in chosen]), columns
+
+
+def _cross_validated(design: Design, centred: Array, folds: int, seed: int) -> Array:
+    require_count("folds", folds, 2)
+    require_count("seed", seed, 0)
+    if folds > len(centred):
+        raise InputError(f"There are more folds than the {len(centred)} rows.")
+    table = np.c_[np.ones(len(centred)), centred / np.r_[design.scales, 1]]
+    subsets = [[0, *(column + 1 for column in columns)] for _, columns in _subsets(design)]
+    errors = np.zeros(len(subsets))
+    for rows in KFold(folds, shuffle=True, random_state=seed).split(table):
+        training, held_out = (np.linalg.qr(table[part], mode="r") for part in rows)
+        for position, columns in enumerate(subsets):
+            weights = np.linalg.lstsq(training[:, columns], training[:, -1], rcond=1e-10)[0]
+            errors[position] += np.square(held_out[:, columns] @ weights - held_out[:, -1]).sum()
+    return errors / len(table)
 
 
 def _rss(factor: Array, columns: list[int]) -> float:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from bayeszoo.errors import InputError, unknown
 
 DATA_HELP = "a table's path, or a bundled one such as example:carseats"
+SAMPLER_HELP = "auto, exact, importance, mh or nuts"
 FIT_HELP = "a file written by 'bayeszoo fit --save'"
 
 
@@ -45,7 +46,7 @@ def parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit a model and print its credible intervals")
     _add_model(fit)
-    fit.add_argument("--sampler", help="auto, exact, importance, mh or nuts")
+    fit.add_argument("--sampler", help=SAMPLER_HELP)
     _add_sampling(fit)
     _add_prob(fit)
     _add_report(fit)
@@ -74,7 +75,7 @@ def parser() -> argparse.ArgumentParser:
     _add_model(samplers)
     samplers.add_argument(
         "--samplers",
-        type=lambda text: text.split(","),
+        type=_listed,
         metavar="A,B",
         help="any of auto, exact, importance, mh, nuts, pymc-metropolis and pymc-smc",
     )
@@ -82,14 +83,42 @@ def parser() -> argparse.ArgumentParser:
     _add_report(samplers)
     _add_format(samplers)
 
+    validate = command("cross-validate", "score models and baselines on held-out rows")
+    _add_model(validate, action="extend", type=_listed)
+    validate.add_argument(
+        "--baseline",
+        action="extend",
+        type=_listed,
+        metavar="A,B",
+        help="any of tree, bagging, forest, boosting, knn, svm and sgd",
+    )
+    validate.add_argument(
+        "--folds", type=_folds, help="a number, a holdout's share such as 0.25, or loo"
+    )
+    validate.add_argument("--groups", metavar="COLUMN", help="keep each group within one fold")
+    validate.add_argument("--metric", help="mse, mae, error_rate, brier or log_density")
+    validate.add_argument("--sampler", help=SAMPLER_HELP)
+    _add_sampling(validate)
+    _add_format(validate)
+
     _add_format(command("models", "list the models and their settings"))
     return root
 
 
-def _add_model(command: argparse.ArgumentParser) -> None:
+def _listed(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _folds(text: str) -> int | float | str:
+    return text if text == "loo" else int(text) if text.isdecimal() else float(text)
+
+
+def _add_model(command: argparse.ArgumentParser, **several: Any) -> None:
     command.add_argument("data", metavar="DATA", help=DATA_HELP)
     command.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + log(z)", in quotes')
-    command.add_argument("--model", help="linear, or another name from 'bayeszoo models'")
+    command.add_argument(
+        "--model", help="linear, or another name from 'bayeszoo models'", **several
+    )
     command.add_argument(
         "--set",
         dest="settings",

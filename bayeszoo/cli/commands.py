@@ -84,6 +84,22 @@ def compare_samplers(data: str, formula: str, **options: Any) -> bool:
     return result.reference is not None
 
 
+def cross_validate(data: str, formula: str, **options: Any) -> bool:
+    names = options.get("model", ["linear"] * ("baseline" not in options))
+    settings = options.get("settings", [])
+    contestants: dict[str, Any] = {name: _model(formula, name, settings) for name in names}
+    repairs = _only(parse_settings(settings), "impute", "drop_correlated")
+    if not names and len(repairs) < len(settings):
+        raise InputError("For baselines, --set takes only impute and drop_correlated.")
+    for name in options.get("baseline", []):
+        contestants[f"{name} (baseline)"] = bz.Baseline(formula, name, **repairs)
+    chosen = _only(options, "folds", "groups", "metric", *SAMPLING)
+    result = bz.cross_validate(contestants, _table(data, options), **chosen)
+    print_table(result.table, **_only(options, "format"))
+    note(*result.notes)
+    return result.ok
+
+
 def models(**options: Any) -> bool:
     rows = {
         name: {

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayeszoo import limits
 from bayeszoo.arrays import Array
-from bayeszoo.data import columns
+from bayeszoo.data import columns, preparation
 from bayeszoo.data.columns import level_name
 from bayeszoo.data.expressions import Expression
 from bayeszoo.data.formula import Formula, Grouping, term_label
@@ -19,7 +19,7 @@ from bayeszoo.data.groups import Groups, group_names
 from bayeszoo.data.kinds import Dates, Kind, learn, learn_groups
 from bayeszoo.data.matrix import Layout, expand
 from bayeszoo.data.reading import GAP_WORDS
-from bayeszoo.data.responses import Classes, Response
+from bayeszoo.data.responses import Classes, Derived, Response, classes_or_number
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, listing, unknown
 from bayeszoo.findings import Finding
@@ -39,11 +39,14 @@ class Design:
         baseline: The reference level of factors, by column.
         reserved: Labels that belong to the model's other parameters.
         constants: Transform constants learnt earlier from this same table.
+        impute: Whether to fill the gaps in predictors.
+        drop_correlated: The correlation above which a term is left out.
 
     Attributes:
         table: The used columns, typed, with incomplete rows still in place.
-        complete: Which of the table's rows have no gap.
-        training: The complete rows, as arrays.
+        complete: Which of the table's rows have no gap left after any imputation.
+        used: Those rows.
+        training: Those rows, as arrays.
     """
 
     def __init__(
@@ -51,10 +54,12 @@ class Design:
         formula: str,
         data: object,
         *,
-        response: Callable[[str, Any], Response],
+        response: Callable[[str, Any], Response] = classes_or_number,
         baseline: Mapping[str, Any] | None = None,
         reserved: Collection[str] = (),
         constants: Constants | None = None,
+        impute: bool = False,
+        drop_correlated: float | None = None,
     ) -> None:
         source = columns.as_frame(data)
         self.formula = Formula.parse(formula, list(source.columns))
@@ -77,15 +82,28 @@ class Design:
         self.table = self._typed(
             source, [name for name in source.columns if name in self.kinds], copy=True
         )
-        self.complete: Array = self.table.notna().all(axis=1).to_numpy()
-        self._account_for_gaps(source.attrs.get(GAP_WORDS, {}))
+        if impute and "impute" not in self.constants:
+            self.constants["impute"] = preparation.learn_fills(self.formula, self.table)
+        self.findings += preparation.imputation_finding(
+            self.table, self.constants.get("impute", {})
+        )
+        filled = self._filled(self.table)
+        self.complete: Array = filled.notna().all(axis=1).to_numpy()
+        self._account_for_gaps(filled, source.attrs.get(GAP_WORDS, {}))
 
-        used = self.used
+        self.used = used = filled if self.complete.all() else filled[self.complete]
         values = {factor: self.values(factor, used) for factor in self.formula.factors}
+        if drop_correlated:
+            found = preparation.correlated_terms(self.formula, values, drop_correlated)
+            dropped = self.constants.setdefault("drop_correlated", found)
+            self.formula, findings = preparation.without_terms(self.formula, dropped)
+            self.findings += findings
         self.levels = self._learn_levels(values, baseline or {})
         if self.formula.response is not None:
             outcome = self.values(self.formula.response, used, single=True)
             self.response = response(self.formula.response.label, outcome)
+        else:
+            self.response = Derived("")
         self.groups: dict[Grouping, Groups] = {}
         self.training, self.layout = self._encode(used, with_response=True)
         self.means: Array = self.training.predictors.mean(axis=0)
@@ -94,11 +112,6 @@ class Design:
     @property
     def labels(self) -> tuple[str, ...]:
         return self.layout.labels
-
-    @property
-    def used(self) -> pd.DataFrame:
-        """The table's complete rows."""
-        return self.table if self.complete.all() else self.table[self.complete]
 
     @property
     def classes(self) -> Classes:
@@ -112,6 +125,10 @@ class Design:
             return []
         present = set(np.unique(self.training.response))
         return [name for code, name in enumerate(self.response.names) if code not in present]
+
+    def require_response(self, what: str) -> None:
+        if self.formula.response is None:
+            raise InputError(f"{what} needs a model with a response.")
 
     def require_plain(self, what: str, advice: str) -> None:
         if self.formula.has_latent_terms:
@@ -129,10 +146,17 @@ class Design:
         if formula.offsets or not (formula.intercept and self.labels):
             raise InputError(f"{model} needs one or more columns, with no offset, '0 +' or '- 1'.")
 
+    def require_numbers_alone(self, model: str) -> None:
+        """For a model of the columns themselves, with no response."""
+        self.require_columns_alone(model, response=False)
+        constant = np.array(self.labels)[np.ptp(self.training.predictors, axis=0) == 0]
+        if unfit := [*map(bare_name, self.levels), *constant]:
+            raise InputError(f"{model} takes numbers that vary. Leave out {listing(unfit)}.")
+
     def read(self, data: object, *, with_response: bool = False) -> tuple[Rows, Array]:
         """Encode new rows: those that have no gap, and a mask of which these are."""
         names = self.formula.columns if with_response else self.formula.predictor_columns
-        table = self._typed(columns.as_frame(data), names, copy=False)
+        table = self._filled(self._typed(columns.as_frame(data), names, copy=False))
         complete = table.notna().all(axis=1).to_numpy()
         if not complete.any():
             return self.training[:0], complete
@@ -158,6 +182,9 @@ class Design:
         typed = {name: self.kinds[name].read(columns.pick(source, name)) for name in names}
         return pd.DataFrame(typed, index=source.index, copy=copy)
 
+    def _filled(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.fillna(self.constants["impute"]) if "impute" in self.constants else table
+
     def _require_plausible_factors(self) -> None:
         for factor in self.formula.factors:
             kind = self.kinds.get(bare_name(factor))
@@ -172,14 +199,14 @@ class Design:
                     "per day, or add a column such as the month or weekday."
                 )
 
-    def _account_for_gaps(self, words: Mapping[str, list[str]]) -> None:
+    def _account_for_gaps(self, table: pd.DataFrame, words: Mapping[str, list[str]]) -> None:
         if not len(self.table):
             raise InputError("The table has no rows.")
         if self.complete.all():
             return
         gaps = ", ".join(
             f"{n:,} in {name!r}" + (f" (written {listing(words[name])})" if name in words else "")
-            for name, n in self.table.isna().sum().items()
+            for name, n in table.isna().sum().items()
             if n
         )
         if not self.complete.any():

@@ -117,10 +117,9 @@ def read_tokens(text: object) -> list[str | Expression]:
     return tokens
 
 
-def response_label(text: str) -> str | None:
+def response_of(text: str) -> Expression | None:
     tokens = read_tokens(text)
-    response = _response(tokens[: tokens.index("~")], text)
-    return response.label if response else None
+    return _response(tokens[: tokens.index("~")], text)
 
 
 def term_label(term: Term) -> str:

@@ -15,7 +15,7 @@ import webencodings
 
 from bayeszoo.arrays import Array
 from bayeszoo.data import cells
-from bayeszoo.data.grid import Line, text_columns
+from bayeszoo.data.sheet import Line, text_columns
 from bayeszoo.errors import InputError, listing, require_choice, unknown
 from bayeszoo.files import PathLike, as_path
 

@@ -43,6 +43,13 @@ class Counts(Continuous):
 
 
 @dataclass(frozen=True)
+class Derived(Continuous):
+    """What a model with no response gives for a row: one number, or several with `names`."""
+
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Classes:
     """Classes, encoded by their position in `levels`."""
 
@@ -100,6 +107,12 @@ class Classes:
             event = first if first.casefold() in _EVENT_WORDS else last
         return cls(label, classes.starting_with(event, "event").levels[::-1])
 
+    @classmethod
+    def any(cls, label: str, values: Any) -> "Classes":
+        """The classes that occur; of two, the event second."""
+        classes = cls.observed(label, values)
+        return cls.binary(label, values, None) if len(classes.levels) == 2 else classes
+
     @property
     def names(self) -> list[str]:
         return [level_name(level) for level in self.levels]
@@ -124,6 +137,13 @@ class Classes:
 
 
 type Response = Continuous | Classes
+
+
+def classes_or_number(label: str, values: Any) -> Response:
+    """Classes for text, booleans and `C(y)`, and otherwise a number."""
+    if isinstance(values, pd.Categorical) or values.dtype == bool:
+        return Classes.any(label, values)
+    return Continuous(label)
 
 
 def _whole(level: Any) -> Any:

@@ -63,6 +63,8 @@ def _mixing(idata: xr.DataTree) -> Iterator[Finding]:
 def _more_effort(idata: xr.DataTree) -> str:
     if idata.attrs.get("sampler") in ("mh", "importance"):
         return "Try more draws, or sampler='nuts'."
+    if idata.attrs.get("sampler") == "pgbart":
+        return "Trees mix slowly. Check the predictions by bz.cross_validate, or try more draws."
     return "Try more draws" + ("." if idata.attrs.get("independent") else ", or narrower priors.")
 
 

@@ -31,6 +31,8 @@ def _difference(a: Design, b: Design) -> str | None:
             f"they used {len(a.training):,} and {len(b.training):,} rows. Drop the rows that have "
             "gaps before fitting either"
         )
+    if (a.formula.response is None) != (b.formula.response is None):
+        return "only one has a response"
     if (type(a.response) is Continuous) != (type(b.response) is Continuous):
         return "one gives densities of a number, the other probabilities of counts or classes"
     used_a, used_b = a.used, b.used
@@ -47,6 +49,8 @@ def _equal(a: pd.Series, b: pd.Series) -> bool:
 
 
 def _outcomes(design: Design) -> Array:
+    if design.formula.response is None:
+        return design.training.predictors
     values = design.training.response
     return design.response.decode(values) if isinstance(design.response, Classes) else values
 

@@ -39,6 +39,7 @@ def decide(
     if rows is None:
         rule = _rule(loss, q)
         return pd.Series({label: rule(d) for label, d in posterior.by_label.items()}, name="action")
+    posterior.design.require_response("A decision about rows")
     encoded, complete = new_rows(posterior, rows)
     if isinstance(response := posterior.design.response, Classes):
         work = partial(_cheapest, posterior, _costs(loss, response))

@@ -12,10 +12,11 @@ from bayeszoo.arrays import Array
 from bayeszoo.data.columns import as_numbers, level_name
 from bayeszoo.data.design import Design
 from bayeszoo.data.expressions import Expression
+from bayeszoo.data.grids import chosen_columns, grid_of
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import check_probability, equal_tailed, mean_and_ends
-from bayeszoo.errors import InputError, require_choice, require_count
+from bayeszoo.errors import require_count
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.inference.posterior import Posterior
 from bayeszoo.inference.predicting import estimate_columns
@@ -52,6 +53,8 @@ def effects(fit: Fit, prob: float = 0.95) -> pd.DataFrame:
     """
     check_probability(prob)
     posterior = posterior_of(fit)
+    posterior.design.require_response("An effect")
+    fit.model.require_likelihood("An effect's interval")
     table = effect_table(posterior, prob, posterior.count, BUDGET)
     return table[["estimate", "lower", "upper", "p_positive"]]
 
@@ -62,7 +65,7 @@ def effect_table(posterior: Posterior, prob: float, draws: int, budget: float) -
     outcomes = reported_classes(design)
     used = _sampled_rows(posterior, 2 * len(design.labels) * draws, budget)
     predictor, records = posterior.predictor_on(draws), {}
-    for contrast in _contrasts(design, used):
+    for contrast in _contrasts(design, used, 0.25 if posterior.model.stepwise else 1e-5):
         weights = 1 / contrast.step / len(contrast.step)
         both = contrast.ahead.having(weights=weights) + contrast.behind.having(weights=-weights)
         changes = _weighted_sum(posterior, predictor, both, draws)
@@ -99,11 +102,8 @@ def partial_dependence(
     check_probability(prob)
     require_count("points", points, 2)
     posterior = posterior_of(fit)
-    names = [columns] if isinstance(columns, str) else list(columns)
-    if len(set(names)) != len(names) or len(names) not in (1, 2):
-        raise InputError("partial_dependence takes one column, or two different ones.")
-    for name in names:
-        require_choice("predictor", name, posterior.design.formula.predictor_columns)
+    posterior.design.require_response("Partial dependence")
+    names = chosen_columns(posterior.design, columns)
     return dependence_table(posterior, names, prob, points, posterior.count, BUDGET)
 
 
@@ -132,9 +132,7 @@ def _sampled_rows(posterior: Posterior, cost_per_row: float, budget: float) -> p
     design = posterior.design
     classes = len(design.response.levels) if isinstance(design.response, Classes) else 1
     limit = max(MIN_ROWS, int(budget / max(cost_per_row * max(classes - 1, 1), 1)))
-    if joint := posterior.predictor.joint_rows:
-        limit = joint // 5
-    return design.used.iloc[posterior.some_rows(limit)]
+    return design.used.iloc[posterior.some_rows(posterior.predictor.averaged_rows or limit)]
 
 
 def _weighted_sum(posterior: Posterior, predictor: Predictor, rows: Rows, draws: int) -> Array:
@@ -143,8 +141,11 @@ def _weighted_sum(posterior: Posterior, predictor: Predictor, rows: Rows, draws:
     return np.sum(posterior.over_blocks(predictor.weighted_sum, rows, "", draws), axis=0)
 
 
-def _contrasts(design: Design, used: pd.DataFrame) -> Iterator[Contrast]:
-    """In the formula's order: steps for factors, and slopes for the columns inside the rest."""
+def _contrasts(design: Design, used: pd.DataFrame, reach: float) -> Iterator[Contrast]:
+    """In the formula's order: steps for factors, and slopes for the columns inside the rest.
+
+    A slope is taken over `reach` standard deviations either way.
+    """
     training = design.used
     steps = {f: found for f in design.formula.factors if (found := _steps(design, f, training))}
     held = {factor: design.values(factor, used) for factor in steps}
@@ -165,7 +166,7 @@ def _contrasts(design: Design, used: pd.DataFrame) -> Iterator[Contrast]:
                 continue
             done.add(name)
             everywhere, here = as_numbers(training[name]), as_numbers(used[name])
-            if nudge := 1e-5 * everywhere.std():
+            if nudge := reach * everywhere.std():
                 # Clipped, because a basis such as bs() ends with the training range.
                 up, down = (
                     np.clip(here + s, everywhere.min(), everywhere.max()) for s in (nudge, -nudge)
@@ -182,13 +183,3 @@ def _steps(design: Design, factor: Expression, training: pd.DataFrame) -> list[A
     values = design.values(factor, training)
     plain = type(values) is np.ndarray and values.ndim == 1
     return [0.0, 1.0] if plain and set(np.unique(values)) == {0, 1} else []
-
-
-def grid_of(design: Design, name: str, points: int) -> Sequence[Any]:
-    column = design.used[name]
-    as_factor = any(f.function == "C" and f.arguments[0].label == name for f in design.levels)
-    if column.dtype.kind not in "fM" or as_factor or column.nunique() <= 2:
-        return column.drop_duplicates().sort_values().tolist()
-    if column.dtype.kind == "M":
-        return pd.date_range(column.min(), column.max(), points).tolist()
-    return np.linspace(column.min(), column.max(), points).tolist()

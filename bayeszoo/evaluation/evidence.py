@@ -68,6 +68,7 @@ def log_evidence(source: Fit | pm.Model, seed: int | None = None) -> Evidence:
         problem = Problem(source)
     else:
         posterior = posterior_of(source)
+        posterior.model.require_likelihood("The evidence")
         with lean_pytensor():
             problem = posterior.model.problem(posterior.design, posterior.design.training)
         seed = posterior.options.seed if seed is None else seed
@@ -100,11 +101,20 @@ def bayes_factor(
     """
     correction = 0.0
     if not (isinstance(fit_a, pm.Model) or isinstance(fit_b, pm.Model)):
+        if _explained(fit_a) != _explained(fit_b):
+            raise InputError(
+                "These models explain different columns, so their evidences differ in kind."
+            )
         jacobians = log_jacobians({"fit_a": posterior_of(fit_a), "fit_b": posterior_of(fit_b)})
         correction = float(np.sum(jacobians["fit_a"] - jacobians["fit_b"]))
     a, b = log_evidence(fit_a, seed), log_evidence(fit_b, seed)
     doubts = " ".join(filter(None, [a.doubts, b.doubts]))
     return BayesFactor(a.value - b.value + correction, float(np.hypot(a.se, b.se)), doubts)
+
+
+def _explained(fit: Fit) -> set[str]:
+    """The predictors that a model gives a distribution of their own."""
+    return set(posterior_of(fit).design.labels if fit.model.likelihood_kind == "joint" else ())
 
 
 def _described(name: str, value: float, se: float, doubts: str) -> str:

@@ -61,6 +61,8 @@ def compare_models(fits: Mapping[str, Fit]) -> ModelComparison:
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError("compare_models takes two or more fits by name: {'a': fit_a, 'b': fit_b}.")
     posteriors = {name: posterior_of(fit) for name, fit in fits.items()}
+    for fit in fits.values():
+        fit.model.require_likelihood("compare_models")
     jacobians = log_jacobians(posteriors)
     loos = {name: posterior.loo for name, posterior in posteriors.items()}
     pointwise = pd.DataFrame({k: loos[k].elpd_i.to_numpy() + jacobians[k] for k in fits})

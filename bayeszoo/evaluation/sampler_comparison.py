@@ -28,6 +28,7 @@ from bayeszoo.samplers.exact import Exact
 from bayeszoo.samplers.modes import find_modes
 from bayeszoo.samplers.pymc_own import PyMCMetropolis, PyMCSampler, PyMCSequentialMonteCarlo
 from bayeszoo.samplers.target import Target
+from bayeszoo.text import numbered
 
 # In combined Monte Carlo errors. Chance passes it about once in a million comparisons.
 MAX_DISAGREEMENT = 5.0
@@ -220,11 +221,7 @@ def _named(samplers: Sequence[Any] | Mapping[str, Any]) -> dict[str, Sampler | N
         raise InputError("samplers must be a list, such as ['mh', 'nuts'].")
     if not isinstance(samplers, Mapping):
         names = [getattr(sampler, "name", str(sampler)) for sampler in samplers]
-        names = [
-            f"{name} {names[:i].count(name) + 1}" if name in names[:i] else name
-            for i, name in enumerate(names)
-        ]
-        samplers = dict(zip(names, samplers, strict=True))
+        samplers = dict(zip(numbered(names), samplers, strict=True))
     for sampler in samplers.values():
         if not isinstance(sampler, Sampler):
             require_choice("sampler", sampler, ["auto", *SAMPLERS, *_PYMC])

@@ -23,6 +23,17 @@ class ClosedForm(Protocol):
         """The log marginal likelihood, and a bound on its numerical error."""
 
 
+class OwnSampler(Protocol):
+    """A model's own Markov chain, for a posterior that is no density over vectors."""
+
+    name: str
+
+    def chain(
+        self, draws: int, seed: int, done: Callable[[int], None]
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """One chain's draws by name, and flat arrays of whatever else predictions need."""
+
+
 @dataclass(frozen=True)
 class Warp:
     """A change of coordinates that makes a posterior rounder without changing it.
@@ -46,6 +57,7 @@ class Problem:
             likelihood is a sum along the `ROW` dimension, so rows can be taken in blocks.
         warps: Applied in order, each to the graph that the one before it left.
         closed_form: Builds the exact posterior, where there is one.
+        own_sampler: Builds the only sampler that can fit the model, where that is so.
         unimodal: Whether the search for further modes can be skipped.
         standard: How many of the last coordinates the warps have made about standard normal,
             whatever the others are. Modes and curvature are sought in the others alone.
@@ -57,6 +69,7 @@ class Problem:
     row_weights: Tensor | None = None
     warps: tuple[Warp, ...] = ()
     closed_form: Callable[[], ClosedForm] | None = None
+    own_sampler: Callable[[], OwnSampler] | None = None
     unimodal: bool = False
     standard: int = 0
     integrated: bool = False

@@ -30,6 +30,7 @@ def criticise(posterior: Posterior) -> list[Finding]:
             # Under overdispersion, or a likelihood not meant to fit, most rows look influential.
             # In a small group, every row rightly sways that group's effect.
             expected = model.working_likelihood or design.groups or not model.parametric
+            expected = expected or model.likelihood_kind != "response"
             if not (expected or "overdispersion" in {f.code for f in findings}):
                 findings += _influential_rows(posterior)
     return findings

@@ -32,7 +32,8 @@ BLOCK_ELEMENTS = 2**17
 
 def design_for(model: Model, data: object) -> Design:
     if not isinstance(model, Model):
-        raise InputError(f"Expected a model such as bz.Linear('y ~ x'), not {model!r}.")
+        hint = " Call its own fit(data)." if hasattr(model, "fit") else ""
+        raise InputError(f"Expected a model such as bz.Linear('y ~ x'), not {model!r}.{hint}")
     with serial_blas():
         return model.design(data)
 
@@ -90,7 +91,7 @@ class Posterior:
     @cached_property
     def robust_covariance(self) -> Array:
         """The covariance of the reported parameters that holds even if the likelihood is wrong."""
-        if not self.model.parametric:
+        if not self.model.parametric or self.model.likelihood_kind != "response":
             raise InputError(f"{type(self.model).__name__} has no robust intervals.")
         draws = np.column_stack(list(self.by_label.values()))
         centred = (draws - draws.mean(axis=0)) / max(len(draws) - 1, 1)
@@ -135,6 +136,7 @@ class Posterior:
 
     @cached_property
     def loo(self) -> Loo:
+        self.model.require_likelihood("Leave-one-out")
         predictor, total, lock = self.predictor.held_out(), [np.zeros(1)], Lock()
 
         def of_block(rows: Rows) -> Array:

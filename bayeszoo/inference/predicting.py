@@ -8,7 +8,7 @@ import pandas as pd
 from bayeszoo import limits
 from bayeszoo.arrays import Array
 from bayeszoo.data.columns import as_frame
-from bayeszoo.data.responses import Classes, Counts, Response
+from bayeszoo.data.responses import Classes, Counts, Derived, Response
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import check_probability, equal_tailed, mean_and_ends
 from bayeszoo.errors import warn
@@ -17,14 +17,21 @@ from bayeszoo.inference.posterior import Posterior
 
 def predict(posterior: Posterior, data: object, prob: float, seed: int | None) -> pd.DataFrame:
     check_probability(prob)
-    response = posterior.design.response
     rows, complete = new_rows(posterior, data)
+    table = under_index(prediction_table(posterior, rows, prob, seed), complete, data)
+    return table.rename_axis(columns=posterior.design.response.label)
+
+
+def prediction_table(
+    posterior: Posterior, rows: Rows, prob: float, seed: int | None
+) -> pd.DataFrame:
+    response = posterior.design.response
     work = partial(_predict_block, posterior, prob, posterior.seed_for_simulation(seed))
     values = np.concatenate(posterior.over_blocks(work, rows, "Predicting"))
     table = pd.DataFrame(values, columns=_columns(response))
     if isinstance(response, Classes):
         table.insert(0, "label", response.decode(values[:, ::3].argmax(axis=1)))
-    return under_index(table, complete, data).rename_axis(columns=response.label)
+    return table
 
 
 def predictive_draws(posterior: Posterior, data: object, seed: int | None) -> pd.DataFrame:
@@ -58,11 +65,15 @@ def under_index(table: pd.DataFrame, complete: Array, data: object) -> pd.DataFr
 def estimate_columns(response: Response) -> list[str]:
     if isinstance(response, Classes):
         return [f"p_{name}{end}" for name in response.names for end in ("", "_lower", "_upper")]
+    if isinstance(response, Derived) and response.names:
+        return [f"{name}{end}" for name in response.names for end in ("", "_lower", "_upper")]
     return ["estimate", "lower", "upper"]
 
 
 def _columns(response: Response) -> list[str]:
-    new_observation = [] if isinstance(response, Classes) else ["pred_lower", "pred_upper"]
+    new_observation = (
+        [] if isinstance(response, Classes | Derived) else ["pred_lower", "pred_upper"]
+    )
     return estimate_columns(response) + new_observation
 
 
@@ -72,7 +83,7 @@ def _predict_block(posterior: Posterior, prob: float, seed: int, rows: Rows) -> 
         return np.empty((0, len(_columns(response))))
     draws = posterior.interval_predictor.estimate(rows)
     estimates = mean_and_ends(draws, prob)
-    if isinstance(response, Classes):
+    if isinstance(response, Classes | Derived):
         return estimates.reshape(len(rows), -1)
     lower, upper = equal_tailed(posterior.predictor.replicate_each(rows, seed), prob)
     if isinstance(response, Counts):

@@ -23,6 +23,7 @@ from bayeszoo.samplers.exact import Exact
 from bayeszoo.samplers.importance import ImportanceSampling
 from bayeszoo.samplers.metropolis import MetropolisHastings
 from bayeszoo.samplers.nuts import NUTS
+from bayeszoo.samplers.own import Own
 from bayeszoo.samplers.target import Target
 
 SAMPLERS: dict[str, type[Sampler]] = {
@@ -113,7 +114,7 @@ def solve(problem: Problem, options: Options) -> tuple[xr.DataTree, Verdict]:
 
 def draw_from(target: Target, options: Options) -> tuple[xr.DataTree, Verdict]:
     with serial_blas(), lean_pytensor():
-        stored = options.chains * options.draws * target.size
+        stored = options.chains * options.draws * (0 if target.problem.own_sampler else target.size)
         limits.require_within(
             limits.STORED_NUMBERS, stored, "Draws × parameters", "Take fewer draws."
         )
@@ -157,6 +158,9 @@ def _ladder(target: Target, options: Options, failures: set[str]) -> Iterator[tu
     """Samplers by rising cost. `failures` holds what the one before failed on."""
     if target.problem.closed_form is not None:
         yield Exact(), "The posterior has a closed form, and exact draws from it"
+        return
+    if target.problem.own_sampler is not None:
+        yield Own(), "The model's own sampler, the only one that applies,"
         return
     target.require_continuous("auto")
     problem, cheapest = target.problem, "Importance sampling, the cheapest,"

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from inspect import isabstract
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pymc as pm
@@ -18,7 +18,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.formula import read_tokens
 from bayeszoo.data.functions import Constants
 from bayeszoo.data.rows import Rows
-from bayeszoo.errors import InputError, require_choice
+from bayeszoo.errors import InputError, require_between, require_choice, require_flag
 from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor, lean_pytensor
 from bayeszoo.graphs.problem import ROW, Problem
@@ -33,15 +33,31 @@ _families: dict[str, type["Model"]] = {}
 
 @dataclass(frozen=True, repr=False)
 class Model(ABC):
-    """Frozen settings, with no data and no state."""
+    """Frozen settings, with no data and no state.
+
+    Attributes:
+        formula: Such as `"y ~ x + log(z)"`.
+        impute: Whether to fill gaps in predictors with the training median or commonest level.
+            Otherwise rows with gaps are dropped.
+        drop_correlated: Leave out a numeric term whose correlation with an earlier one is above
+            this in size.
+    """
 
     formula: str
     _: KW_ONLY
+    impute: bool = False
+    drop_correlated: float | None = None
 
     # A working likelihood is not meant to describe the data, so intervals must be robust ones.
     working_likelihood: ClassVar[bool] = False
     # Whether a draw fixes the regression function, which leaves the rows independent.
     parametric: ClassVar[bool] = True
+    # What the likelihood is of: the response given the columns, all the columns, or no real model.
+    likelihood_kind: ClassVar[Literal["response", "joint", "pseudo"]] = "response"
+    # Whether predictions move in steps, so that a slope must be taken over some distance.
+    stepwise: ClassVar[bool] = False
+    # Whether the response is always one of classes.
+    classifies: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         cls.__repr__ = Model.__repr__  # type: ignore[method-assign]
@@ -59,6 +75,9 @@ class Model(ABC):
 
     def __post_init__(self) -> None:
         read_tokens(self.formula)
+        require_flag("impute", self.impute)
+        if self.drop_correlated is not None:
+            require_between("drop_correlated", self.drop_correlated, 0, 1)
 
     @classmethod
     def family(cls) -> str:
@@ -83,6 +102,10 @@ class Model(ABC):
     @abstractmethod
     def design(self, data: object, constants: Constants | None = None) -> Design:
         """Bind the formula to a training table."""
+
+    def _design(self, data: object, constants: Constants | None, **options: Any) -> Design:
+        repairs: dict[str, Any] = {"impute": self.impute, "drop_correlated": self.drop_correlated}
+        return Design(self.formula, data, constants=constants, **repairs, **options)
 
     @abstractmethod
     def build(self, design: Design, rows: Rows) -> pm.Model:
@@ -153,7 +176,16 @@ class Model(ABC):
         self, design: Design, draws: Mapping[str, Array], rows: Rows, rng: np.random.Generator
     ) -> Array:
         """Responses at these rows for draws from the prior, with no regard to the training ones."""
+        if self.likelihood_kind != "response":
+            raise InputError(f"{type(self).__name__} cannot simulate a response from its prior.")
         return self.predictor(design, draws).replicate(rows, rng)
+
+    def require_likelihood(self, purpose: str) -> None:
+        if self.likelihood_kind == "pseudo":
+            raise InputError(
+                f"{purpose} needs a true likelihood, and {type(self).__name__} has only a "
+                "pseudo-likelihood. Use bz.cross_validate."
+            )
 
     def unsound(self, design: Design, draws: Mapping[str, Array]) -> Iterable[Finding]:
         """Reasons, beside the sampler's, why the draws do not represent the posterior."""

@@ -44,6 +44,7 @@ class ProcessPredictor(Predictor):
     """
 
     joint_rows = 500
+    averaged_rows = 100
 
     def __init__(
         self,

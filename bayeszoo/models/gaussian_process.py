@@ -60,12 +60,11 @@ class GaussianProcess(Model):
             check_scale("sigma", self.sigma)
 
     def design(self, data: object, constants: Constants | None = None) -> Design:
-        design = Design(
-            self.formula,
+        design = self._design(
             data,
+            constants,
             response=lambda label, _: Continuous(label),
             reserved=("sigma", "amplitude", "length", "period", "value"),
-            constants=constants,
         )
         design.require_columns_alone("GaussianProcess", response=True)
         rows = design.training

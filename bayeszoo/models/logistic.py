@@ -22,6 +22,7 @@ class Binary(Regression):
     event: Any = None
 
     log_concave = True
+    classifies = True
 
     def response(self, label: str, values: Any) -> Classes:
         return Classes.binary(label, values, self.event)

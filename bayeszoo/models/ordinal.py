@@ -34,6 +34,7 @@ class Ordinal(Regression):
     link: str = "probit"
 
     log_concave = True
+    classifies = True
 
     def __post_init__(self) -> None:
         require_choice("link", self.link, ("probit", "logit"))

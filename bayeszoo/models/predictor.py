@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.rows import Rows
+from bayeszoo.errors import InputError
 
 
 class Predictor(ABC):
@@ -14,14 +15,16 @@ class Predictor(ABC):
 
     # If set, rows stay correlated given a draw: they must come in one call, and at most so many.
     joint_rows: int | None = None
+    # If set, a row is so costly that an average is over at most so many.
+    averaged_rows: int | None = None
 
     @abstractmethod
     def estimate(self, rows: Rows) -> Array:
         """The regression function, or for classes their probabilities along a third axis."""
 
-    @abstractmethod
     def replicate(self, rows: Rows, rng: np.random.Generator) -> Array:
         """New responses, encoded."""
+        raise InputError("This model has no response to simulate.")
 
     @abstractmethod
     def log_likelihood(self, rows: Rows) -> Array:
@@ -62,3 +65,14 @@ class Predictor(ABC):
 def normal_scores(count: int) -> Array:
     """Evenly spaced quantiles of the standard normal, which stand in for draws without noise."""
     return ndtri((np.arange(count) + 0.5) / count)
+
+
+def draw_classes(probabilities: Array, rng: np.random.Generator) -> Array:
+    """A class for each (draw, row), from its probabilities on the last axis."""
+    edges = probabilities.cumsum(axis=-1)[..., :-1]
+    return (rng.random((*probabilities.shape[:-1], 1)) > edges).sum(axis=-1)
+
+
+def of_own_class(values: Array, rows: Rows) -> Array:
+    """From (draw, row, class), the entries of each row's observed class."""
+    return values[:, np.arange(len(rows)), rows.response]

@@ -111,13 +111,12 @@ class Regression(Model):
     # What all families share.
 
     def design(self, data: object, constants: Constants | None = None) -> Design:
-        design = Design(
-            self.formula,
+        design = self._design(
             data,
+            constants,
             response=self.response,
             baseline=self.predictor_baselines,
             reserved=self.default_scales(1.0),
-            constants=constants,
         )
         if design.formula.response is None:
             raise InputError(f"{type(self).__name__} needs a response on the left of '~'.")

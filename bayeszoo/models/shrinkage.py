@@ -1,6 +1,6 @@
 """Linear regression whose slopes share a prior of scale τ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import ClassVar
 
 import numpy as np
@@ -62,7 +62,8 @@ class Ridge(Linear):
         return warps if "tau" in self.fixed else (*warps, self._given_scales(design, model))
 
     def without_priors(self) -> Regression:
-        return Linear(self.formula, baseline=self.baseline, sigma=self.sigma).without_priors()
+        shared = {field.name: getattr(self, field.name) for field in fields(Linear)}
+        return Linear(**shared).without_priors()
 
     def _given_scales(self, design: Design, model: pm.Model) -> Warp:
         """Sample the slopes' distance from their posterior given σ and τ, which undoes the funnel.

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
-from bayeszoo.data.formula import response_label
+from bayeszoo.data.formula import response_of
 from bayeszoo.data.functions import Constants
 from bayeszoo.data.responses import Classes
 from bayeszoo.errors import InputError
@@ -31,6 +31,7 @@ class Softmax(Regression):
     equation = "y ~ Categorical(softmax(0, η))"
     link_function = LOGIT
     log_concave = True
+    classifies = True
 
     def response(self, label: str, values: Any) -> Classes:
         classes = Classes.observed(label, values)
@@ -39,7 +40,7 @@ class Softmax(Regression):
 
     @property
     def predictor_baselines(self) -> Mapping[str, Any]:
-        response = response_label(self.formula)
+        response = getattr(response_of(self.formula), "label", None)
         return {name: level for name, level in (self.baseline or {}).items() if name != response}
 
     def design(self, data: object, constants: Constants | None = None) -> Design:

@@ -30,12 +30,13 @@ MAX_SENSITIVITIES = 100
 
 def fit_document(fit: Fit, prob: float) -> Document:
     plots = Plots(fit, prob)
+    has_response = plots.design.formula.response is not None
     sections = {
         "Can this be trusted?": _trust(plots),
-        "What the data say": effect_blocks(plots.posterior, prob),
+        "What the data say": _message(plots),
         "Credible intervals": _intervals(plots),
-        "Effect curves": _curves(plots),
-        "Does the model fit?": _checks(plots),
+        "Effect curves": _curves(plots) if has_response else [],
+        "Does the model fit?": _checks(plots) if has_response else [],
         "The model and its priors": _model(plots),
         "Sampler diagnostics": _sampler(plots),
         "Data and reproduction": _provenance(plots),
@@ -62,6 +63,13 @@ def _trust(plots: Plots) -> Blocks:
         yield Banner("Yes. The computation passed its checks, and raised no findings.", "ok")
     if verdict.findings:
         yield Bullets([finding.message for finding in verdict.findings])
+
+
+def _message(plots: Plots) -> Blocks:
+    if plots.design.formula.response is None:
+        yield plots.density() or plots.principal_components()
+    elif plots.fit.model.likelihood_kind != "pseudo":
+        yield from effect_blocks(plots.posterior, plots.prob)
 
 
 def _intervals(plots: Plots) -> Blocks:
@@ -112,7 +120,7 @@ def _model(plots: Plots) -> Blocks:
     yield Code("\n".join(model.equations(plots.design)))
     priors = pd.Series(model.describe_priors(plots.design), name="prior, in the data's units")
     table = priors.rename_axis("label").to_frame()
-    if posterior.sampling_verdict.ok and posterior.by_label:
+    if posterior.sampling_verdict.ok and plots.has_plain_priors and _varies(plots):
         labels = spread_over(list(posterior.by_label), MAX_SENSITIVITIES)
         sensitivity = prior_sensitivity(posterior, labels)["prior"]
         table["sensitivity"] = sensitivity.map("{:.2f}".format).reindex(table.index, fill_value="–")
@@ -124,6 +132,10 @@ def _model(plots: Plots) -> Blocks:
         )
     yield Table(table, numeric=False)
     yield plots.prior_posterior()
+
+
+def _varies(plots: Plots) -> bool:
+    return not plots.summary.empty and bool((plots.summary["sd"] > 0).all())
 
 
 def _sampler(plots: Plots) -> Blocks:

@@ -9,20 +9,23 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayeszoo.arrays import Array
+from bayeszoo.data.grids import grid_of
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
-from bayeszoo.diagnostics.intervals import check_probability
+from bayeszoo.diagnostics.intervals import check_probability, mean_and_ends
 from bayeszoo.diagnostics.loo import leave_one_out_weights
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.evaluation.curves import component_table, group_effects
-from bayeszoo.evaluation.effects import dependence_table, grid_of, reported_classes
-from bayeszoo.figures import curves, parameters, predictive
+from bayeszoo.evaluation.effects import dependence_table, reported_classes
+from bayeszoo.figures import columns, curves, parameters, predictive
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.figures.forest import forest
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.graphs.graph import lean_pytensor
 from bayeszoo.graphs.simulation import improper
+from bayeszoo.models.kernel_density import KDE
 from bayeszoo.models.predictor import Predictor
+from bayeszoo.models.principal_components import PCA
 from bayeszoo.reports.document import Picture
 from bayeszoo.text import percent
 
@@ -56,6 +59,11 @@ class Plots:
         with lean_pytensor():
             return self._checker.replicate(self.checked_rows, self._rng())
 
+    @property
+    def has_plain_priors(self) -> bool:
+        """Whether each reported parameter has a prior of its own to be compared with."""
+        return self.fit.model.describe_priors(self.design).keys() >= self.posterior.by_label.keys()
+
     def forest(self) -> Picture | None:
         if self.summary.empty:
             return None
@@ -67,6 +75,7 @@ class Plots:
         return Picture("forest", forest(shown), caption + _part(len(shown), len(self.summary)))
 
     def effects(self) -> Picture | None:
+        self.design.require_response("This plot")
         every = list(dict.fromkeys(c for f in self.design.formula.factors for c in f.columns))
         if not (names := every[:MAX_PANELS]):
             return None
@@ -89,7 +98,30 @@ class Plots:
         figure = curves.effect_curves(tables, series, outcome, CURVE_POINTS)
         return Picture("effects", figure, caption + _part(len(names), len(every)))
 
+    def density(self) -> Picture | None:
+        names = self.design.formula.predictor_columns
+        if not isinstance(self.fit.model, KDE) or (grid := self._grid(names, most=2)) is None:
+            return None
+        seen = self.design.used[names].iloc[self.posterior.some_rows(CHECKED_ROWS)]
+        figure = columns.density(grid, self.fit.predict(grid, self.prob), seen)
+        band = f", with its {percent(self.prob)} band" * (len(names) == 1)
+        return Picture("density", figure, f"The data and their estimated density{band}.")
+
+    def principal_components(self) -> Picture | None:
+        if not isinstance(self.fit.model, PCA):
+            return None
+        draws = self.posterior.stacked
+        scores = self.posterior.predictor_on(100).estimate(self.checked_rows)
+        explained, loadings, scores = (
+            mean_and_ends(values, self.prob)
+            for values in (draws["explained"], draws["loading"], scores)
+        )
+        figure = columns.principal_components(explained, loadings, list(self.design.labels), scores)
+        caption = f"Variance and loadings, with {percent(self.prob)} intervals, and the scores."
+        return Picture("principal_components", figure, caption)
+
     def curve(self) -> Picture | None:
+        self.design.require_response("This plot")
         names = self.design.formula.predictor_columns
         if isinstance(self.design.response, Classes) or (grid := self._grid(names, most=1)) is None:
             return None
@@ -102,9 +134,9 @@ class Plots:
     def components(self) -> Picture | None:
         tables, every = {}, self.fit.model.curves(self.design)
         first = self.design.used.iloc[:1][self.design.formula.predictor_columns]
-        for name, columns in list(every.items())[:MAX_PANELS]:
-            if (grid := self._grid(columns, most=2)) is not None:
-                rows = self.design.read(first.drop(columns=columns).merge(grid, how="cross"))[0]
+        for name, inputs in list(every.items())[:MAX_PANELS]:
+            if (grid := self._grid(inputs, most=2)) is not None:
+                rows = self.design.read(first.drop(columns=inputs).merge(grid, how="cross"))[0]
                 tables[name] = (
                     grid,
                     component_table(self.posterior, rows, self.prob, CHECKED_DRAWS)[name],
@@ -136,13 +168,18 @@ class Plots:
         )
 
     def predictive(self) -> Picture:
+        self.design.require_response("This plot")
         observed = self.checked_rows.response
         check = predictive.predictive_check(self.design.response, observed, self.replicates)
         return Picture("predictive", *check)
 
     def loo_calibration(self) -> Picture | None:
         rows = self.checked_rows
-        if len(rows) < 5:
+        if (
+            len(rows) < 5
+            or "response" not in rows.arrays
+            or self.fit.model.likelihood_kind == "pseudo"
+        ):
             return None
         held_out = self._checker.held_out()
         with lean_pytensor():
@@ -166,7 +203,7 @@ class Plots:
         )
 
     def prior_posterior(self) -> Picture | None:
-        if self.summary.empty or improper(self.posterior.graph):
+        if self.summary.empty or not self.has_plain_priors or improper(self.posterior.graph):
             return None
         model, draws = self.fit.model, self.posterior.by_label
         prior = model.by_label(self.design, model.prior_draws(self.design, 2000, self._rng()))
@@ -212,6 +249,8 @@ KINDS = (
     "curve",
     "components",
     "groups",
+    "density",
+    "principal_components",
     "predictive",
     "loo_calibration",
     "prior_posterior",
@@ -223,8 +262,9 @@ def plot(fit: Fit, kind: str = "forest", *, prob: float = 0.95) -> Figure:
     """One of the report's figures, alone.
 
     Args:
-        kind: `"forest"`, `"effects"`, `"curve"`, `"components"`, `"groups"`, `"predictive"`,
-            `"loo_calibration"`, `"prior_posterior"` or `"sampler"`.
+        kind: `"forest"`, `"effects"`, `"curve"`, `"components"`, `"groups"`, `"density"`,
+            `"principal_components"`, `"predictive"`, `"loo_calibration"`, `"prior_posterior"` or
+            `"sampler"`.
     """
     require_choice("plot", kind, KINDS)
     make: Callable[[], Picture | None] = getattr(Plots(fit, prob), kind)

@@ -86,6 +86,8 @@ class Target:
         return target
 
     def require_continuous(self, sampler: str) -> None:
+        if self.problem.own_sampler:
+            raise InputError(f"This model has a sampler of its own, so {sampler!r} cannot fit it.")
         if not self.model.free_RVs:
             raise InputError(f"Every parameter is fixed, so {sampler!r} has nothing to sample.")
         if discrete := self.model.discrete_value_vars:

@@ -1,0 +1,62 @@
+"""Optional repairs to a table. What they learn from the training rows is kept in `Constants`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.arrays import Array
+from bayeszoo.data.formula import Formula
+from bayeszoo.errors import InputError
+from bayeszoo.findings import Finding
+
+
+def learn_fills(formula: Formula, table: pd.DataFrame) -> dict[str, Any]:
+    """Each predictor's median or commonest level. Responses, offsets and groups get none."""
+    rows = table.dropna(subset=formula.response_columns)
+    names = [name for factor in formula.factors for name in factor.columns]
+    as_levels = {name for f in formula.factors if f.function == "C" for name in f.columns}
+    fills = {}
+    for name in dict.fromkeys(names):
+        if name in formula.response_columns:
+            continue
+        if (values := rows[name].dropna()).empty:
+            raise InputError(f"Column {name!r} has no value to impute its gaps from.")
+        is_number = values.dtype.kind in "fM" and name not in as_levels and values.nunique() > 2
+        fills[name] = values.median() if is_number else values.mode().iloc[0]
+    return fills
+
+
+def imputation_finding(table: pd.DataFrame, fills: Mapping[str, Any]) -> list[Finding]:
+    counts = table[list(fills)].isna().sum()
+    parts = [f"{count:,} in {name!r} with {fills[name]}" for name, count in counts.items() if count]
+    message = f"Filled gaps: {', '.join(parts)}. The intervals treat these values as known."
+    return [Finding("imputed", message)] if parts else []
+
+
+def correlated_terms(formula: Formula, values: Mapping[Any, Any], limit: float) -> dict[str, str]:
+    """Each lone numeric term that correlates above `limit` with an earlier one, and that one."""
+    needed = {factor for term in formula.terms if len(term) > 1 for factor in term}
+    needed |= {argument for smooth in formula.smooths for argument in smooth.arguments}
+    kept: dict[str, Array] = {}
+    dropped = {}
+    for factor in (term[0] for term in formula.terms if len(term) == 1):
+        column = values[factor]
+        if type(column) is not np.ndarray or column.ndim > 1 or not np.ptp(column):
+            continue
+        unit = (column - column.mean()) / column.std()
+        twins = [label for label, other in kept.items() if abs(unit @ other) > limit * len(unit)]
+        if twins and factor not in needed:
+            dropped[factor.label] = twins[0]
+        else:
+            kept[factor.label] = unit
+    return dropped
+
+
+def without_terms(formula: Formula, dropped: Mapping[str, str]) -> tuple[Formula, list[Finding]]:
+    terms = tuple(term for term in formula.terms if len(term) > 1 or term[0].label not in dropped)
+    pairs = ", ".join(f"{label!r} (with {twin!r})" for label, twin in dropped.items())
+    finding = Finding("dropped_correlated", f"Left out for their correlation: {pairs}.")
+    return replace(formula, terms=terms), [finding] if dropped else []

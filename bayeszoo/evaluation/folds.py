@@ -1,0 +1,200 @@
+"""Refitting several models to each fold of one table. Nothing is learnt from a held-out row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.arrays import Array
+from bayeszoo.classical.baselines import Baseline, BaselineFit
+from bayeszoo.data.columns import as_frame, pick
+from bayeszoo.data.design import Design, bare_name
+from bayeszoo.data.responses import Classes
+from bayeszoo.errors import InputError, require_flag
+from bayeszoo.evaluation.forecasts import forecast
+from bayeszoo.evaluation.refits import run_all, spawn_seeds
+from bayeszoo.evaluation.splits import Folds, held_out_rows
+from bayeszoo.fitting import Fit
+from bayeszoo.inference.posterior import Posterior, design_for
+from bayeszoo.inference.sampling import Options
+from bayeszoo.models.base import Model
+from bayeszoo.runtime import Runtime
+from bayeszoo.text import counted
+
+type Contestant = Model | Baseline
+
+TRAINING_ROWS_SCORED = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One model on one fold.
+
+    Attributes:
+        refusal: Why some held-out rows could not be predicted.
+        failures: Why the draws cannot be trusted.
+    """
+
+    held_out: pd.DataFrame
+    training: pd.DataFrame | None
+    refusal: str
+    failures: str
+
+
+class Contest:
+    """The rows that all the models can use, split into folds.
+
+    Attributes:
+        index: Those rows' labels in the user's table. Results here are by position.
+        groups: Each row's group as a code, which is its own position if there are no groups.
+    """
+
+    def __init__(
+        self,
+        models: Mapping[str, Contestant],
+        data: object,
+        folds: Folds,
+        stratify: bool,
+        groups: str | None,
+        options: Options,
+    ) -> None:
+        require_flag("stratify", stratify)
+        self._models, self._options, table = models, options, as_frame(data)
+        # These only find the complete rows and name the classes.
+        designs = {name: _design(model, table) for name, model in models.items()}
+        first = _common_response(designs)
+        complete = np.all([design.complete for design in designs.values()], axis=0)
+        if groups is not None:
+            complete &= pick(table, groups).notna().to_numpy()
+        self.notes = [f"Left out {counted(int((~complete).sum()), 'row')} with gaps."] * (
+            not complete.all()
+        )
+        self.index, self._table = table.index[complete], table[complete].reset_index(drop=True)
+        self._classes = first.response.names if isinstance(first.response, Classes) else []
+        strata = (
+            first.training.response[complete[first.complete]]
+            if stratify and self._classes
+            else None
+        )
+        codes = None if groups is None else pd.factorize(self._table[groups])[0]
+        self.groups: Array = np.arange(len(self.index)) if codes is None else codes
+        self.splits = held_out_rows(folds, len(self.index), strata, codes, options.seed)
+        self.ok: dict[str, bool] = {}
+
+    def run(
+        self, *, with_training: bool = False
+    ) -> dict[str, tuple[pd.DataFrame, pd.DataFrame | None]]:
+        """By model, forecasts of the held-out rows that all could predict, and of training rows."""
+        seeds, runtime = spawn_seeds(self._options.seed, len(self.splits)), self._options.runtime
+        single = replace(self._options, runtime=Runtime(1, False))
+        tasks = [
+            (name, model, test, replace(single, seed=seed))
+            for name, model in self._models.items()
+            for test, seed in zip(self.splits, seeds, strict=True)
+        ]
+        done = iter(
+            run_all(partial(_on_fold, self._table, with_training), tasks, runtime, "Refitting")
+        )
+        outcomes = {name: [next(done) for _ in self.splits] for name in self._models}
+        held_out = {
+            name: self._pooled([o.held_out for o in each]) for name, each in outcomes.items()
+        }
+        common = sorted(set.intersection(*(set(table.index) for table in held_out.values())))
+        self._note_troubles(outcomes, len(common))
+        return {
+            name: (
+                held_out[name].loc[common],
+                self._pooled([o.training for o in each]) if with_training else None,
+            )
+            for name, each in outcomes.items()
+        }
+
+    def _pooled(self, tables: list[Any]) -> pd.DataFrame:
+        chances = [f"p_{name}" for name in self._classes]
+        # A class that a fold never saw has no chance in it.
+        whole = [
+            t.assign(fold=fold, **{name: 0.0 for name in chances if name not in t})
+            for fold, t in enumerate(tables)
+            if len(t)
+        ]
+        pooled = pd.concat(whole) if whole else pd.DataFrame(columns=chances)
+        return pooled[[*chances, *(name for name in pooled if not name.startswith("p_"))]]
+
+    def _note_troubles(self, outcomes: Mapping[str, list[Outcome]], scored: int) -> None:
+        if refusals := [o.refusal for each in outcomes.values() for o in each if o.refusal]:
+            if not scored:
+                raise InputError(f"No held-out row could be predicted. {refusals[0]}")
+            lost = counted(sum(map(len, self.splits)) - scored, "held-out row")
+            self.notes.append(
+                f"Could not score {lost}, so the figures may be too hopeful. {refusals[0]}"
+            )
+        for name, each in outcomes.items():
+            failures = [outcome.failures for outcome in each if outcome.failures]
+            self.ok[name] = not failures
+            if failures:
+                self.notes.append(
+                    f"{name} failed its checks in {counted(len(failures), 'fold')}. {failures[0]}"
+                )
+
+
+def _design(model: Contestant, table: pd.DataFrame) -> Design:
+    return model.design(table) if isinstance(model, Baseline) else design_for(model, table)
+
+
+def _common_response(designs: Mapping[str, Design]) -> Design:
+    def subject(design: Design) -> str:
+        if design.formula.response is None:
+            return f"the density of {', '.join(design.labels)}"
+        if isinstance(design.response, Classes):
+            return f"the classes of {bare_name(design.formula.response)}"
+        return f"the number {design.response.label}"
+
+    (first_name, first), *_ = designs.items()
+    for name, design in designs.items():
+        if subject(design) != subject(first):
+            raise InputError(
+                f"{first_name!r} predicts {subject(first)}, but {name!r} {subject(design)}. "
+                "For classes coded as numbers, write C(y)."
+            )
+    return first
+
+
+def _on_fold(
+    table: pd.DataFrame, with_training: bool, task: tuple[str, Contestant, Array, Options]
+) -> Outcome:
+    name, model, test, options = task
+    training, failures = table.drop(index=test), ""
+    fit: Fit | BaselineFit
+    try:
+        if isinstance(model, Baseline):
+            fit = model.fit(training, seed=options.seed)
+        else:
+            design = design_for(model, training)
+            posterior = Posterior.sample(model, design, design.training, options)
+            fit, failures = Fit(posterior), posterior.sampling_verdict.failures
+    except InputError as error:
+        raise InputError(f"{name!r} cannot be fitted to one of the folds. {error}") from None
+    held_out, refusal = _forecast_what_can_be(fit, table.loc[test])
+    seen = training.sample(min(len(training), TRAINING_ROWS_SCORED), random_state=0)
+    return Outcome(held_out, forecast(fit, seen) if with_training else None, refusal, failures)
+
+
+def _forecast_what_can_be(fit: Fit | BaselineFit, rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """A row may have a level that the fold never saw. Halving finds such rows."""
+    try:
+        return forecast(fit, rows), ""
+    except InputError as error:
+        if len(rows) == 1:
+            return pd.DataFrame(), str(error)
+        halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+        tables = [table for half in halves if len(table := _forecast_what_can_be(fit, half)[0])]
+        return pd.concat(tables or [pd.DataFrame()]), str(error)
+
+
+def standard_errors(values: pd.DataFrame, groups: Array) -> pd.Series:
+    """Of the columns' means, taking groups as independent. `values` is indexed by position."""
+    totals = (values - values.mean()).groupby(groups[values.index]).sum(min_count=1)
+    return totals.std() * np.sqrt(len(totals)) / len(values)
