@@ -23,7 +23,7 @@ def components(fit: Fit, rows: pd.DataFrame, prob: float = 0.95) -> pd.DataFrame
     """Each smooth, or each summand of a Gaussian process's kernel, at these rows.
 
     The columns are (component, `estimate` | `lower` | `upper`). Smooths are centred, and on the
-    scale of η. A process's summands add up to its prediction, with the mean in the first.
+    scale of η. A process's summands add up to its prediction, and all but the first are centred.
     """
     check_probability(prob)
     posterior = posterior_of(fit)

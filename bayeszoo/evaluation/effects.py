@@ -20,7 +20,7 @@ from bayeszoo.errors import require_count
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.inference.posterior import Posterior
 from bayeszoo.inference.predicting import estimate_columns
-from bayeszoo.models.predictor import Predictor
+from bayeszoo.models.predictor import Predictor, normal_scores
 
 # Rows × draws × predictions. Past it, the average is over a random sample of the rows.
 BUDGET = 4e8
@@ -49,7 +49,8 @@ def effects(fit: Fit, prob: float = 0.95) -> pd.DataFrame:
     A number's effect is the slope of the regression function, and a level's (or a 0/1 column's) its
     difference from the baseline, each averaged over the training rows. For two classes it is on the
     event's probability; for more there is one for each, labelled `x | class`. On a large table the
-    average is over a sample of rows, whose size is in `attrs["rows"]`.
+    average is over a sample of rows, whose size is in `attrs["rows"]`, and the interval allows
+    for that.
     """
     check_probability(prob)
     posterior = posterior_of(fit)
@@ -65,11 +66,14 @@ def effect_table(posterior: Posterior, prob: float, draws: int, budget: float) -
     outcomes = reported_classes(design)
     used = _sampled_rows(posterior, 2 * len(design.labels) * draws, budget)
     predictor, records = posterior.predictor_on(draws), {}
+    rough = posterior.predictor_on(25)
     for contrast in _contrasts(design, used, 0.25 if posterior.model.stepwise else 1e-5):
         weights = 1 / contrast.step / len(contrast.step)
         both = contrast.ahead.having(weights=weights) + contrast.behind.having(weights=-weights)
         changes = _weighted_sum(posterior, predictor, both, draws)
         changes = changes.reshape(len(changes), -1)
+        if len(used) < len(design.training):
+            changes = changes + _sampling_noise(posterior, rough, contrast, len(changes))
         for code, outcome in outcomes.items():
             label = contrast.label if len(outcomes) == 1 else f"{contrast.label} | {outcome}"
             values = changes[:, code]
@@ -79,6 +83,21 @@ def effect_table(posterior: Posterior, prob: float, draws: int, budget: float) -
     table = pd.DataFrame(list(records.values()), pd.Index(list(records), name="label"), columns)
     table.attrs = posterior.annotations | {"prob": prob, "rows": len(used)}
     return table
+
+
+def _sampling_noise(
+    posterior: Posterior, rough: Predictor, contrast: Contrast, count: int
+) -> Array:
+    """Draws of how far the average over a sample of the rows may lie from that over all."""
+    ahead, behind = (
+        np.concatenate(
+            posterior.over_blocks(lambda b: rough.estimate(b).mean(axis=0), rows, "", 25)
+        )
+        for rows in (contrast.ahead, contrast.behind)
+    )
+    by_row = (ahead - behind).reshape(len(ahead), -1) / contrast.step[:, None]
+    error = by_row.std(axis=0) * np.sqrt(1 / len(by_row) - 1 / len(posterior.design.training))
+    return np.random.default_rng(0).permutation(normal_scores(count))[:, None] * error
 
 
 def reported_classes(design: Design) -> dict[int, str | None]:

@@ -157,7 +157,7 @@ def _cheapest_that_passes(target: Target, options: Options) -> tuple[xr.DataTree
 def _ladder(target: Target, options: Options, failures: set[str]) -> Iterator[tuple[Sampler, str]]:
     """Samplers by rising cost. `failures` holds what the one before failed on."""
     if target.problem.closed_form is not None:
-        yield Exact(), "The posterior has a closed form, and exact draws from it"
+        yield Exact(), "Exact sampling, from the posterior's closed form,"
         return
     if target.problem.own_sampler is not None:
         yield Own(), "The model's own sampler, the only one that applies,"

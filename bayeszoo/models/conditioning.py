@@ -99,7 +99,7 @@ class ProcessPredictor(Predictor):
 
     def components(self, rows: Rows) -> dict[str, Array]:
         titles = self._covariance.summand_titles
-        return {title: self._spread(*self._marginals(rows, i)) for i, title in enumerate(titles)}
+        return {title: self._spread(*self._summand(rows, i)) for i, title in enumerate(titles)}
 
     def doubts(self, rows: Rows) -> str:
         axes = self._seen.axes if self._seen else ()
@@ -172,26 +172,53 @@ class ProcessPredictor(Predictor):
             surprise = whitener @ (seen.values - intercept - seen.inputs @ slopes)
         return _Conditioned(hyperparameters, intercept, slopes, noise, whitener, surprise)
 
-    def _kernel(self, hyperparameters: list[Array], lags: Array, part: int | None = None) -> Array:
-        summands = self._summands(*hyperparameters, lags)
-        return np.sum(summands, axis=0) if part is None else summands[part]
+    def _kernel(self, hyperparameters: list[Array], lags: Array) -> Array:
+        return np.sum(self._summands(*hyperparameters, lags), axis=0)
 
-    def _gain(self, draw: _Conditioned, lags: Array, part: int | None = None) -> Array:
-        cross = self._kernel(draw.hyperparameters, lags, part)
+    def _gain(self, draw: _Conditioned, lags: Array) -> Array:
+        cross = self._kernel(draw.hyperparameters, lags)
         return cross.reshape(-1, len(draw.surprise)) @ draw.whitener.T
 
-    def _marginals(self, rows: Rows, part: int | None = None) -> tuple[Array, Array]:
-        """The mean and variance of the function, or of one summand, as (distinct draw, row)."""
+    def _marginals(self, rows: Rows) -> tuple[Array, Array]:
+        """The function's mean and variance, as (distinct draw, row)."""
         assert self._seen
         x, means, variances = rows.predictors, [], []
         lags = _lags(x, self._seen.inputs)
         for draw in self._draws:
-            gain = self._gain(draw, lags, part)
-            prior = self._kernel(draw.hyperparameters, np.zeros((1, x.shape[1])), part)
-            # The mean function goes with the first summand.
+            gain = self._gain(draw, lags)
+            prior = self._kernel(draw.hyperparameters, np.zeros((1, x.shape[1])))
+            means.append(gain @ draw.surprise + draw.intercept + x @ draw.slopes)
+            variances.append(prior - np.square(gain).sum(axis=1))
+        return np.array(means), np.array(variances)
+
+    def _summand(self, rows: Rows, part: int) -> tuple[Array, Array]:
+        """As `_marginals`, for one summand.
+
+        The data cannot tell whose a constant is, so the first takes the mean function and the
+        others' averages over the observations, and the others are centred.
+        """
+        assert self._seen
+        x, means, variances = rows.predictors, [], []
+        lags, positions = _lags(x, self._seen.inputs), np.arange(len(self._averages[0]))
+        signs = -1.0 * (positions == part) if part else 1.0 * (positions > 0)
+        for draw, averages in zip(self._draws, self._averages, strict=True):
+            cross = self._summands(*draw.hyperparameters, lags)[part].reshape(
+                -1, len(draw.surprise)
+            )
+            gain = (cross + signs @ averages) @ draw.whitener.T
+            prior = self._summands(*draw.hyperparameters, np.zeros((1, x.shape[1])))[part]
+            prior = prior + 2 * signs[part] * cross.mean(axis=1) + signs**2 @ averages.mean(axis=1)
             means.append(gain @ draw.surprise + (0 if part else draw.intercept + x @ draw.slopes))
             variances.append(prior - np.square(gain).sum(axis=1))
         return np.array(means), np.array(variances)
+
+    @cached_property
+    def _averages(self) -> list[Array]:
+        """By draw, as (summand, observation): the covariance with that summand's average."""
+        assert self._seen
+        lags, index = self._seen.lags
+        summands = (self._summands(*draw.hyperparameters, lags) for draw in self._draws)
+        return [np.array([values[index].mean(axis=1) for values in each]) for each in summands]
 
     def _predictive(self, rows: Rows) -> tuple[Array, Array]:
         assert self._seen

@@ -165,16 +165,21 @@ class _BayesRule(Predictor):
         self.averaged_rows = None if densities.normal else 100
 
     def estimate(self, rows: Rows) -> Array:
-        return np.exp(log_softmax(self._log_joint(rows), axis=-1))
+        return np.exp(self._log_chances(rows))
 
     def replicate(self, rows: Rows, rng: np.random.Generator) -> Array:
         return draw_classes(self.estimate(rows), rng)
 
     def log_likelihood(self, rows: Rows) -> Array:
-        return of_own_class(log_softmax(self._log_joint(rows), axis=-1), rows)
+        return of_own_class(self._log_chances(rows), rows)
 
     def log_influence(self, rows: Rows) -> Array:
         return of_own_class(self._log_joint(rows), rows)
+
+    def _log_chances(self, rows: Rows) -> Array:
+        # NumPy reduces slowly along a short last axis.
+        by_class = np.ascontiguousarray(np.moveaxis(self._log_joint(rows), -1, 0))
+        return np.moveaxis(log_softmax(by_class, axis=0), 0, -1)
 
     def _log_joint(self, rows: Rows) -> Array:
         features = self._densities.features

@@ -34,7 +34,7 @@ def reading(link: Link, design: Design) -> str:
     against = f" A level marked T. is compared with its baseline: {'; '.join(baselines)}."
     text = f"Coefficients are {scale}." + against * bool(baselines)
     if design.groups:
-        text += " sd( | g) is how much an effect varies between the groups of g."
+        text += " A label such as sd(x | g) is how much an effect varies between groups."
     if design.formula.smooths:
         text += (
             " A smooth's column has the slope of its straight part, and sd(s()) is its wiggliness."

@@ -120,7 +120,7 @@ def _model(plots: Plots) -> Blocks:
     yield Code("\n".join(model.equations(plots.design)))
     priors = pd.Series(model.describe_priors(plots.design), name="prior, in the data's units")
     table = priors.rename_axis("label").to_frame()
-    if posterior.sampling_verdict.ok and plots.has_plain_priors and _varies(plots):
+    if posterior.sampling_verdict.ok and plots.has_plain_priors and posterior.by_label:
         labels = spread_over(list(posterior.by_label), MAX_SENSITIVITIES)
         sensitivity = prior_sensitivity(posterior, labels)["prior"]
         table["sensitivity"] = sensitivity.map("{:.2f}".format).reindex(table.index, fill_value="–")
@@ -132,10 +132,6 @@ def _model(plots: Plots) -> Blocks:
         )
     yield Table(table, numeric=False)
     yield plots.prior_posterior()
-
-
-def _varies(plots: Plots) -> bool:
-    return not plots.summary.empty and bool((plots.summary["sd"] > 0).all())
 
 
 def _sampler(plots: Plots) -> Blocks:

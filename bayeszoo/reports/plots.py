@@ -62,7 +62,11 @@ class Plots:
     @property
     def has_plain_priors(self) -> bool:
         """Whether each reported parameter has a prior of its own to be compared with."""
-        return self.fit.model.describe_priors(self.design).keys() >= self.posterior.by_label.keys()
+        described = self.fit.model.describe_priors(self.design).keys()
+        return (
+            self.fit.model.likelihood_kind == "response"
+            and described >= self.posterior.by_label.keys()
+        )
 
     def forest(self) -> Picture | None:
         if self.summary.empty:
@@ -145,9 +149,10 @@ class Plots:
             return None
         caption = (
             f"The parts that add up to the fit, on the scale of its coefficients. Curves have "
-            f"{percent(self.prob)} bands. A surface shows the posterior mean, which is unsure far "
-            "from the data."
+            f"{percent(self.prob)} bands."
         )
+        if any(grid.shape[1] == 2 for grid, _ in tables.values()):
+            caption += " A surface shows the posterior mean, which is unsure far from the data."
         return Picture(
             "components", curves.component_panels(tables), caption + _part(len(tables), len(every))
         )

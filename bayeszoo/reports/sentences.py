@@ -66,6 +66,8 @@ def _sentence(posterior: Posterior, effect: Any, prob: float) -> str:
         scale, unit = 100 * step, " percentage points"
     sign = 1 if effect.estimate >= 0 else -1
     low, high = sorted(sign * scale * end for end in (effect.lower, effect.upper))
+    if effect.outcome is not None and max(-low, high) < 0.001:
+        return f"{opening}, {subject} hardly changes."
     direction = "higher" if sign > 0 else "lower"
     chance = effect.p_positive if sign > 0 else 1 - effect.p_positive
     size = rounded(abs(effect.estimate) * scale, high - low)

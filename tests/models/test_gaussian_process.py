@@ -128,6 +128,27 @@ def test_components_add_up_and_draws_have_the_right_moments():
     np.testing.assert_allclose(prior.var(), 2, rtol=4.5 / np.sqrt(2000))
 
 
+def test_a_centred_summand_equals_gaussian_conditioning():
+    table = wave(10)
+    x = table[["x"]].to_numpy()
+    trend, season, centring = theirs.RBF(3)(x), theirs.ExpSineSquared(1, 2)(x), np.eye(10) - 0.1
+    posterior = bz.Gaussian(np.zeros(10), season).observe(
+        np.eye(10), table["y"], trend + 0.09 * np.eye(10)
+    )
+    found = bz.components(fixed(Gaussian(1, 3) + Periodic(1, 1, 2), table), table)["periodic"]
+    np.testing.assert_allclose(found["estimate"], centring @ posterior.mean, atol=1e-6)
+    deviations = np.sqrt(np.diag(centring @ posterior.cov @ centring))
+    np.testing.assert_allclose(found["upper"] - found["estimate"], 1.96 * deviations, rtol=0.005)
+
+
+def test_an_effect_over_sampled_rows_allows_for_the_sampling():
+    table = wave(600, frequency=6)
+    effect = bz.effects(fixed(Gaussian(1, 0.3), table)).loc["x"]
+    slopes = 6 * np.cos(6 * table["x"])
+    assert effect["upper"] - effect["lower"] > 3 * slopes.std() * np.sqrt(1 / 100 - 1 / 600)
+    assert abs(effect["estimate"] - slopes.mean()) < effect["upper"] - effect["lower"]
+
+
 def test_the_basis_approximation_is_close_frozen_and_declared():
     table, grid = wave(EXACT_ROWS + 200), pd.DataFrame({"x": np.linspace(1, 3, 9)})
     fit = fixed(Gaussian(1, 0.5), table)
