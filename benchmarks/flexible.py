@@ -77,7 +77,8 @@ def groups():
             ess = fit.idata.attrs.get("weight_ess") or least_ess(fit.idata)
             print(
                 f"{name}, {shape[0]} groups: {fit.sampler}, ok {fit.verdict.ok}, {ours:.1f} s, "
-                f"{ess / ours:.0f} ESS/s; Bambi {theirs:.1f} s, {least_ess(trace) / theirs:.0f} ESS/s",
+                f"{ess / ours:.0f} ESS/s; Bambi {theirs:.1f} s, "
+                f"{least_ess(trace) / theirs:.0f} ESS/s",
                 flush=True,
             )
 

@@ -27,13 +27,17 @@ def message(fit, code):
     return " ".join(finding.message for finding in fit.verdict.findings if finding.code == code)
 
 
-def assert_same_posterior(first, second):
-    """Two summaries agree within their Monte Carlo errors."""
+def assert_same_posterior(first, second, kurtosis=0):
+    """Two summaries agree within their Monte Carlo errors. An sd's grows with excess kurtosis."""
     errors = np.hypot(first["mcse"].to_numpy(), second["mcse"].to_numpy())
     np.testing.assert_array_less(
         abs(first["mean"].to_numpy() - second["mean"].to_numpy()), 4.5 * errors
     )
-    np.testing.assert_allclose(first["sd"], second["sd"], rtol=0.12)
+    stretch = abs(first["sd"].to_numpy() / second["sd"].to_numpy() - 1)
+    sd_error = np.sqrt((np.asarray(kurtosis) + 2) / 2 / second["ess_bulk"].to_numpy())
+    np.testing.assert_array_less(
+        stretch, np.maximum(0.12, 4.5 * sd_error * (np.asarray(kurtosis) > 3))
+    )
 
 
 def run_python(source, folder, **environment):

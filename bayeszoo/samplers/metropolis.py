@@ -99,8 +99,9 @@ class Plan:
 
     @classmethod
     def suited_to(cls, target: Target, proposal: str, rng: np.random.Generator) -> "Plan":
-        # A walk among very many standard coordinates would be slow and get nowhere.
-        standard = target.problem.standard * (proposal == "random_walk" or target.size < 100)
+        # Standard coordinates slow a walk, so it leaves them to the jumps if they are exact or many.
+        jumped = proposal != "random_walk" and (target.problem.integrated or target.size >= 100)
+        standard = 0 if jumped else target.problem.standard
         walk = RandomWalk(
             target.log_density, block_diag(find_modes(target)[0].root, np.eye(standard))
         )

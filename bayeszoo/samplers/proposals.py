@@ -147,7 +147,8 @@ def learn_proposal(target: Target, rng: np.random.Generator) -> tuple[Mixture, f
         points = proposal.draw(count, rng)
         log_target, log_proposal = target.log_density(points), proposal.log_density(points)
         efficiency = effective_size(log_target - log_proposal) / count
-        if attempt == 0 and efficiency > NEARLY_NORMAL:
+        # The scale of a latent term has a long tail, which so small a trial can miss.
+        if attempt == 0 and efficiency > NEARLY_NORMAL and not target.problem.latent:
             return proposal, efficiency
         # The standard coordinates are not learnt, so they are not flattened.
         spared = (1 - flattening) * np.square(points[:, size:]).sum(axis=1) / 2

@@ -76,7 +76,9 @@ def test_every_sampler_finds_the_same_posterior(name, sampler):
         return
     fit = bz.fit(MODELS[name], TABLE, sampler=sampler, seed=2)
     assert fit.verdict.ok
-    assert_same_posterior(fit.summary(kind="eti"), fitted(name).summary(kind="eti"))
+    assert_same_posterior(
+        fit.summary(kind="eti"), fitted(name).summary(kind="eti"), fitted(name).draws().kurt()
+    )
 
 
 @every_model
@@ -125,7 +127,9 @@ def test_changing_units_only_rescales_the_answer(name, column, factor):
         units = np.where(MODELS[name].formula.startswith("y ") & (labels != "nu"), factor, 1)
     fit = bz.fit(MODELS[name], TABLE.assign(**{column: TABLE[column] * factor}), seed=2)
     assert fit.verdict.ok
-    assert_same_posterior(fit.summary().div(units, axis="index"), expected)
+    assert_same_posterior(
+        fit.summary().div(units, axis="index"), expected, fitted(name).draws().kurt()
+    )
 
 
 @every_regression
