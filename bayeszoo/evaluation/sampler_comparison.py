@@ -201,7 +201,7 @@ class _Bench:
             sampling = trace["posterior"].attrs.get("sampling_time", total)
             return trace, self._building + total - sampling, sampling, np.nan
         exact = isinstance(sampler, Exact) or (sampler is None and target.problem.closed_form)
-        setup, evaluations = (0.0, 0) if exact else self._prepared()
+        setup, evaluations = (0.0, 0) if exact or target.problem.own_sampler else self._prepared()
         started, before = perf_counter(), target.evaluations
         trace, _ = draw_from(target, options)
         evaluations += target.evaluations - before

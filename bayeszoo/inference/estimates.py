@@ -38,6 +38,8 @@ def posterior_mode(posterior: Posterior) -> pd.Series:
     model, design = posterior.model, posterior.design
     if model.likelihood_kind != "response" or model.stepwise:
         raise InputError(f"{type(model).__name__} has no posterior mode. Use the summary's means.")
+    if not posterior.by_label:
+        raise InputError("Every parameter is fixed, so there is no mode to find.")
     design.require_plain("The posterior mode", "Its density is greatest where a scale is zero.")
     with serial_blas(), lean_pytensor():
         problem = model.problem(design, design.training)

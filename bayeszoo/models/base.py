@@ -168,6 +168,8 @@ class Model(ABC):
         return {}
 
     def prior_draws(self, design: Design, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        if self.likelihood_kind != "response":
+            raise InputError(f"{type(self).__name__} cannot simulate a response from its prior.")
         with lean_pytensor():
             graph = self.build(design, design.training[:1])
         return forward_draws(graph, graph.unobserved_RVs, count, rng) | {DRAW: np.arange(count)}
@@ -176,8 +178,6 @@ class Model(ABC):
         self, design: Design, draws: Mapping[str, Array], rows: Rows, rng: np.random.Generator
     ) -> Array:
         """Responses at these rows for draws from the prior, with no regard to the training ones."""
-        if self.likelihood_kind != "response":
-            raise InputError(f"{type(self).__name__} cannot simulate a response from its prior.")
         return self.predictor(design, draws).replicate(rows, rng)
 
     def require_likelihood(self, purpose: str) -> None:

@@ -99,7 +99,7 @@ class Plan:
 
     @classmethod
     def suited_to(cls, target: Target, proposal: str, rng: np.random.Generator) -> "Plan":
-        # Standard coordinates slow a walk, so it leaves them to the jumps if they are exact or many.
+        # Standard coordinates slow a walk, so exact or numerous ones are left to the jumps.
         jumped = proposal != "random_walk" and (target.problem.integrated or target.size >= 100)
         standard = 0 if jumped else target.problem.standard
         walk = RandomWalk(
