@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from bayeszoo.data.design import Design
 from bayeszoo.data.functions import Constants
 from bayeszoo.data.responses import Classes
+from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Warp
@@ -90,7 +91,7 @@ class Ordinal(Regression):
     def level(self, parameters: Parameters) -> Tensor:
         return -parameters["cut"].mean()
 
-    def warps(self, design: Design, model: pm.Model) -> tuple[Warp, ...]:
+    def warps(self, design: Design, rows: Rows, model: pm.Model) -> tuple[Warp, ...]:
         if not design.labels:
             return ()
         # The ordered transform keeps the first cutpoint as it is, and the others relative to it.

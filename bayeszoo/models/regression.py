@@ -184,7 +184,7 @@ class Regression(Model):
         problem = Problem(
             model,
             row_weights=model["weights"],
-            warps=self.warps(design, model),
+            warps=self.warps(design, rows, model),
             unimodal=self.log_concave and not self._has_awkward_prior(priors),
         )
         return standardised(problem, self, design, rows) if priors.latent else problem
@@ -211,7 +211,7 @@ class Regression(Model):
         """Weighted rows that give the same likelihood, and are fewer where that is possible."""
         return rows.merged()
 
-    def warps(self, design: Design, model: pm.Model) -> tuple[Warp, ...]:
+    def warps(self, design: Design, rows: Rows, model: pm.Model) -> tuple[Warp, ...]:
         """Sample the intercept at the predictors' means, where the slopes hardly affect it."""
         if "Intercept" not in model or "coefficients" not in model:
             return ()

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
+from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, require_flag
 from bayeszoo.graphs.problem import Warp
 from bayeszoo.models.linear import Linear
@@ -57,20 +58,20 @@ class Ridge(Linear):
             priors.scales["tau"] = Law(pm.Exponential, {"scale": per_unit})
         return priors
 
-    def warps(self, design: Design, model: pm.Model) -> tuple[Warp, ...]:
-        warps = super().warps(design, model)
-        return warps if "tau" in self.fixed else (*warps, self._given_scales(design, model))
+    def warps(self, design: Design, rows: Rows, model: pm.Model) -> tuple[Warp, ...]:
+        warps = super().warps(design, rows, model)
+        return warps if "tau" in self.fixed else (*warps, self._given_scales(design, rows, model))
 
     def without_priors(self) -> Regression:
         shared = {field.name: getattr(self, field.name) for field in fields(Linear)}
         return Linear(**shared).without_priors()
 
-    def _given_scales(self, design: Design, model: pm.Model) -> Warp:
+    def _given_scales(self, design: Design, rows: Rows, model: pm.Model) -> Warp:
         """Sample the slopes' distance from their posterior given σ and τ, which undoes the funnel.
 
         That posterior is exact for Ridge, and near enough for Lasso.
         """
-        slopes, rows = self.priors(design).slopes, design.training
+        slopes = self.priors(design).slopes
         shrunk = slopes.defaulted
         units = design.scales[shrunk] if self.standardize else np.ones(len(shrunk))
         others = np.delete(rows.predictors, shrunk, axis=1)
