@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.arrays import Array
-from bayeszoo.diagnostics.pareto import smoothed
 from bayeszoo.diagnostics.verdict import MAX_PARETO_K
 from bayeszoo.errors import listing
+from bayeszoo.pareto import smoothed
 from bayeszoo.text import counted
 
 # From fewer draws a Pareto k is mostly noise, so it is given only where the weights are uneven.

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 from scipy.special import logsumexp, softmax
 
+from bayeszoo import pareto
 from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError, require_choice, require_count
 from bayeszoo.limits import STORED_NUMBERS
@@ -137,11 +137,8 @@ def smoothed(log_weights: Array) -> tuple[Array, float]:
     tail = np.sort(finite)[-int(min(len(finite) / 5, 3 * np.sqrt(len(finite)))) :]
     if np.ptp(tail) < 1e-6:  # the proposal is the target, and there is no tail to fit
         return weights, -np.inf
-    with np.errstate(all="ignore"):
-        log_smoothed, shape = array_stats.psislw(-finite)  # ArviZ negates its input
-    if not np.isfinite(shape):
-        return weights, np.inf
-    weights[possible] = np.exp(log_smoothed)
+    (relative,), (shape,) = pareto.smoothed(finite[None])
+    weights[possible] = relative / relative.sum()
     return weights, float(shape)
 
 
