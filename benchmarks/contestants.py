@@ -4,6 +4,7 @@ Each contestant imports what it needs and returns the work to time. That work gi
 variables as (chain, draw, ...) arrays, with the slopes of the standardised columns as `slopes`.
 """
 
+import gc
 import json
 import resource
 import sys
@@ -35,10 +36,16 @@ def bayeszoo(sampler, workload, seed, draws):
     return work
 
 
+def import_compiler():
+    """What PyMC would otherwise import after the clock has started."""
+    import nutpie  # noqa: F401
+    import pytensor.link.numba.dispatch  # noqa: F401
+
+
 def bambi(workload, seed, draws):
     import bambi as bmb
-    import nutpie  # noqa: F401
 
+    import_compiler()
     data = Standardised.of(workload)
     table = pd.DataFrame(data.x).add_prefix("x")
     names = list(table)
@@ -76,6 +83,7 @@ def pymc(method, workload, seed, draws):
     import nutpie
     import pymc as pm
 
+    import_compiler()
     data = Standardised.of(workload)
     options = {"chains": CHAINS, "cores": CORES}
 
@@ -186,6 +194,7 @@ CONTESTANTS = {
 def measure(work):
     from arviz_stats.base import array_stats
 
+    gc.collect()  # what the imports left behind is not the fit's to clear
     started = perf_counter()
     variables, weight_ess = work()
     seconds = perf_counter() - started
