@@ -69,7 +69,7 @@ class SamplerComparison:
             return "Trust none yet: samplers that passed their own checks disagree with each other."
         best, speed = good["ess_per_second"].idxmax(), good["ess_per_second"].max()
         return (
-            f"Use {best}: of those that passed their checks and agree with {self.reference}, "
+            f"Use {best}: of those that passed their checks and agree with the reference, "
             f"it is the fastest, at {speed:,.0f} effective draws a second."
         )
 

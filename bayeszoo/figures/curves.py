@@ -47,9 +47,9 @@ def effect_curves(
     return figure
 
 
-def _label_values(axis: Any, x: pd.Series, continuous: bool) -> None:
+def _label_values(axis: Any, x: pd.Series, continuous: bool, most: int = 12) -> None:
     if not continuous:
-        shown = range(0, len(x), -(-len(x) // 12))
+        shown = range(0, len(x), -(-len(x) // most))
         names = [plain(level_name(x.iloc[i]), 18) for i in shown]
         crowded = len(names) * max(map(len, names)) > 34
         axis.set_xticks(shown, names, rotation=40 * crowded, ha="right" if crowded else "center")
@@ -114,8 +114,9 @@ def caterpillars(tables: Mapping[str, pd.DataFrame]) -> Figure:
             linewidth=min(2, 90 / len(at)),
         )
         axis.plot(at, table["estimate"], "o", color=BLUE, markersize=3.5 if len(at) < 40 else 1)
-        if len(at) <= 12:
-            _label_values(axis, table.index.to_series(), continuous=False)
+        if len(at) <= 20:
+            _label_values(axis, table.index.to_series(), continuous=False, most=20)
+            axis.tick_params(axis="x", labelsize=7)
         else:
             axis.set(xticks=[], xlabel=f"{len(at):,} groups, in order")
         axis.set_title(plain(name, 36), fontsize=10)
