@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,20 @@ import pandas as pd
 from bayeszoo.text import rounded
 
 _ESTIMATES = ("mean", "sd", "lower", "upper", "estimate", "pred_lower", "pred_upper", "observed")
+
+
+class Tabular:
+    """A result that shows itself as its `table`, with any `notes` below."""
+
+    def _shown(self: Any) -> tuple[pd.DataFrame, Sequence[str]]:
+        return self.table, getattr(self, "notes", ())
+
+    def __repr__(self) -> str:
+        table, notes = self._shown()
+        return "\n".join([as_text(table), "", *notes] if notes else [as_text(table)])
+
+    def _repr_html_(self) -> str:
+        return table_html(*self._shown())
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:

@@ -14,9 +14,10 @@ from bayeszoo.classical.presets import PRESETS, fitted_preset, preset
 from bayeszoo.data.design import Design
 from bayeszoo.data.formula import read_tokens
 from bayeszoo.data.grids import chosen_columns, grid_of
+from bayeszoo.data.preparation import check_repairs
 from bayeszoo.data.responses import Classes, Continuous, Response, classes_or_number
 from bayeszoo.data.rows import Rows
-from bayeszoo.errors import InputError, require_between, require_choice, require_count, require_flag
+from bayeszoo.errors import InputError, require_choice, require_count
 from bayeszoo.inference.predicting import under_index
 from bayeszoo.inference.sampling import chosen_seed
 from bayeszoo.runtime import serial_blas
@@ -46,9 +47,7 @@ class Baseline:
 
     def __post_init__(self) -> None:
         read_tokens(self.formula)
-        require_flag("impute", self.impute)
-        if self.drop_correlated is not None:
-            require_between("drop_correlated", self.drop_correlated, 0, 1)
+        check_repairs(self.impute, self.drop_correlated)
         if not isinstance(self.estimator, BaseEstimator):
             require_choice("baseline", self.estimator, PRESETS)
 
@@ -127,9 +126,8 @@ class BaselineFit:
                 self.estimator, rows.predictors, rows.response, random_state=self.seed
             )
             values = shuffled.importances_mean
-        return pd.Series(values, self._design.labels, name="importance").sort_values(
-            ascending=False
-        )
+        importances = pd.Series(values, self._design.labels, name="importance")
+        return importances.sort_values(ascending=False)
 
     def partial_dependence(self, columns: str | Sequence[str], *, points: int = 25) -> pd.DataFrame:
         """The mean prediction over up to 1,000 rows, with one or two columns set to a grid."""
@@ -146,9 +144,8 @@ class BaselineFit:
 
     @property
     def _some_rows(self) -> Any:
-        return np.random.default_rng(self.seed).permutation(len(self._design.training))[
-            :AVERAGED_ROWS
-        ]
+        order = np.random.default_rng(self.seed).permutation(len(self._design.training))
+        return order[:AVERAGED_ROWS]
 
     def __repr__(self) -> str:
         return f"{self.estimator!r} fitted to {self.model.formula!r}"

@@ -56,13 +56,13 @@ def number_readings(text: pd.Series) -> dict[str, Array]:
     return readings
 
 
-def booleans(text: pd.Series) -> Array | None:
+def booleans_or_dates(text: pd.Series) -> Array | None:
     if matches(text, "|".join(_BOOLEANS)).all():
         return text.str.lower().map(_BOOLEANS).to_numpy(bool)
-    return None
+    return _dates(text)
 
 
-def dates(text: pd.Series) -> Array | None:
+def _dates(text: pd.Series) -> Array | None:
     """The dates, if they can be read in only one way. Any time zone is turned into UTC."""
     if not matches(text, r"(?:.*\D)?[12]\d{3}(?:\D.*)?").all():
         return None

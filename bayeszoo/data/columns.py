@@ -42,6 +42,7 @@ def plain(column: pd.Series) -> pd.Series:
         return stamps.dt.tz_localize(None).astype(cells.DATE_TYPE)
     if column.dtype.kind in "biuf":
         return column
+    values: Array | None
     text, codes = distinct_text(column)
     gaps = cells.is_gap(text)
     readings = cells.number_readings(text[~gaps])
@@ -49,11 +50,7 @@ def plain(column: pd.Series) -> pd.Series:
         del readings[","]
     if len(readings) == 1:
         (values,) = readings.values()
-    elif (spelt := cells.booleans(text[~gaps])) is not None or (
-        spelt := cells.dates(text[~gaps])
-    ) is not None:
-        values = spelt
-    else:
+    elif (values := cells.booleans_or_dates(text[~gaps])) is None:
         return column
     return cells.with_gaps(values, gaps).reindex(codes).set_axis(column.index).rename(column.name)
 

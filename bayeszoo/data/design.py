@@ -73,9 +73,8 @@ class Design:
         plain = replace(self.formula, groupings=()).columns
         plain += [name for factor in self.formula.factors for name in factor.columns]
         for name in self.formula.columns:
-            self.kinds[name], findings = (learn if name in plain else learn_groups)(
-                columns.pick(source, name)
-            )
+            learn_kind = learn if name in plain else learn_groups
+            self.kinds[name], findings = learn_kind(columns.pick(source, name))
             self.findings += findings
         self._require_plausible_factors()
         # In the table's own order, so that '.' means the same when a saved fit is opened.
@@ -298,10 +297,8 @@ class Design:
     def _encode_groups(
         self, grouping: Grouping, table: pd.DataFrame, values: Mapping[Expression, Any]
     ) -> tuple[Array, Array]:
-        by, intercept = (
-            [self.values(f, table, single=True) for f in grouping.by],
-            grouping.effects.intercept,
-        )
+        by = [self.values(factor, table, single=True) for factor in grouping.by]
+        intercept = grouping.effects.intercept
         slopes, layout = expand(grouping.effects, values, len(table), ["Intercept"])
         if grouping not in self.groups:
             effects = ("Intercept",) * intercept + layout.labels

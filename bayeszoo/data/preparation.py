@@ -9,8 +9,14 @@ import pandas as pd
 
 from bayeszoo.arrays import Array
 from bayeszoo.data.formula import Formula
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, require_between, require_flag
 from bayeszoo.findings import Finding
+
+
+def check_repairs(impute: object, drop_correlated: object) -> None:
+    require_flag("impute", impute)
+    if drop_correlated is not None:
+        require_between("drop_correlated", drop_correlated, 0, 1)
 
 
 def learn_fills(formula: Formula, table: pd.DataFrame) -> dict[str, Any]:

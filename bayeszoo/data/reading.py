@@ -120,13 +120,10 @@ def _sheet_lines(path: Path, sheet: str | int | None) -> Iterator[Line]:
                     "--sheet (sheet= in Python)"
                 )
             sheet = filled[0]
-        if (
-            name := ({str(i): n for i, n in enumerate(names)} | {n: n for n in names}).get(
-                str(sheet)
-            )
-        ) is None:
+        known = {str(i): name for i, name in enumerate(names)} | {name: name for name in names}
+        if str(sheet) not in known:
             raise unknown("sheet", sheet, names)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(known[str(sheet)]).to_python(skip_empty_area=False)
     return ((number, list(map(_spelt, row))) for number, row in enumerate(rows, 1))
 
 
@@ -153,8 +150,8 @@ def _typed(
             values = None if (text != "").any() else np.empty(0)
         elif reading:
             values = _one_reading(name, text[~gap], reading, decimal, usual)
-        elif (values := cells.booleans(text[~gap])) is None:
-            values = cells.dates(text[~gap])
+        else:
+            values = cells.booleans_or_dates(text[~gap])
         if values is not None:
             typed.append(cells.with_gaps(values, gap))
             continue

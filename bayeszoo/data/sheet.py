@@ -47,9 +47,8 @@ def _header_position(rows: list[list[str]]) -> int:
     filled = np.array(
         [[bool(cell.strip()) for cell in row + [""] * (width - len(row))] for row in rows]
     )
-    used = np.flatnonzero(
-        (shares := filled[len(rows) // 2 :].mean(axis=0)) >= min(0.5, shares.max())
-    )
+    shares = filled[len(rows) // 2 :].mean(axis=0)
+    used = np.flatnonzero(shares >= min(0.5, shares.max()))
     named = filled[:, used[1:] if len(used) > 1 else used].mean(axis=1)
     position = int((named >= 0.75).argmax())
     # Before a row of numbers stands a header with too few names, and not a title.

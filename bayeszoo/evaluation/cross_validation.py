@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayeszoo import display
 from bayeszoo.classical.baselines import Baseline
+from bayeszoo.display import Tabular
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.evaluation.folds import Contest, Contestant, standard_errors
 from bayeszoo.evaluation.scores import GAINS, all_metrics, by_row
@@ -19,8 +19,8 @@ from bayeszoo.samplers.base import Sampler
 from bayeszoo.text import counted, numbered
 
 
-@dataclass(frozen=True, eq=False)
-class CrossValidation:
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation(Tabular):
     """The result of `cross_validate`.
 
     Attributes:
@@ -45,12 +45,6 @@ class CrossValidation:
         """Each model's difference from the best, with two standard errors either side."""
         label = f"difference in {self.metric} from the best, ± 2 standard errors"
         return differences(self.table["diff"], self.table["diff_se"], label)
-
-    def __repr__(self) -> str:
-        return "\n".join([display.as_text(self.table), "", *self.notes])
-
-    def _repr_html_(self) -> str:
-        return display.table_html(self.table, self.notes)
 
 
 def cross_validate(

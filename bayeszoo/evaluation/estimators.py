@@ -106,9 +106,8 @@ class Estimator(BaseEstimator):
         """Accuracy, R², or with no response the mean log density."""
         if not self._has_response:
             return float(forecast(self.fit_, _table(X))["log_density"].mean())
-        return (metrics.accuracy_score if self._classifies else metrics.r2_score)(
-            y, self.predict(X)
-        )
+        metric = metrics.accuracy_score if self._classifies else metrics.r2_score
+        return metric(y, self.predict(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -69,9 +69,8 @@ class Contest:
         complete = np.all([design.complete for design in designs.values()], axis=0)
         if groups is not None:
             complete &= pick(table, groups).notna().to_numpy()
-        self.notes = [f"Left out {counted(int((~complete).sum()), 'row')} with gaps."] * (
-            not complete.all()
-        )
+        dropped = int((~complete).sum())
+        self.notes = [f"Left out {counted(dropped, 'row')} with gaps."] if dropped else []
         self.index, self._table = table.index[complete], table[complete].reset_index(drop=True)
         self._classes = first.response.names if isinstance(first.response, Classes) else []
         strata = (

@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from bayeszoo import display
 from bayeszoo.diagnostics.verdict import MAX_PARETO_K
+from bayeszoo.display import Tabular
 from bayeszoo.errors import InputError
 from bayeszoo.evaluation.comparable import log_jacobians
 from bayeszoo.figures.forest import differences
@@ -20,8 +20,8 @@ from bayeszoo.fitting import Fit, posterior_of
 SMALL_DIFFERENCE = 4.0
 
 
-@dataclass(frozen=True, eq=False)
-class ModelComparison:
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelComparison(Tabular):
     """The result of `compare_models`.
 
     Attributes:
@@ -45,12 +45,6 @@ class ModelComparison:
         """Each model's difference from the best, with two standard errors either side."""
         label = "difference in elpd from the best model, ± 2 standard errors"
         return differences(self.table["elpd_diff"], self.table["diff_se"], label)
-
-    def __repr__(self) -> str:
-        return "\n".join([display.as_text(self.table), "", *self.notes])
-
-    def _repr_html_(self) -> str:
-        return display.table_html(self.table, self.notes)
 
 
 def compare_models(fits: Mapping[str, Fit]) -> ModelComparison:

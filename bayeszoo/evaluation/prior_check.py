@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayeszoo import display
 from bayeszoo.arrays import Array
 from bayeszoo.data.responses import Response
 from bayeszoo.diagnostics.statistics import check_statistics
+from bayeszoo.display import Tabular
 from bayeszoo.errors import require_count
 from bayeszoo.figures.predictive import prior_spread
 from bayeszoo.graphs.graph import lean_pytensor
@@ -20,8 +20,8 @@ from bayeszoo.models.base import Model
 MAX_ROWS = 5000
 
 
-@dataclass(frozen=True, eq=False)
-class PriorCheck:
+@dataclass(frozen=True, eq=False, repr=False)
+class PriorCheck(Tabular):
     """The result of `prior_predictive`.
 
     Attributes:
@@ -43,12 +43,6 @@ class PriorCheck:
     def plot(self) -> Figure:
         """The observed responses' distribution among those of the simulated tables."""
         return prior_spread(self._response, self._observed, self._simulated)
-
-    def __repr__(self) -> str:
-        return display.as_text(self.table)
-
-    def _repr_html_(self) -> str:
-        return display.table_html(self.table, [])
 
 
 def prior_predictive(

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeszoo import display
 from bayeszoo.data.columns import as_frame
 from bayeszoo.diagnostics.intervals import check_probability, equal_tailed
+from bayeszoo.display import Tabular
 from bayeszoo.errors import InputError, require_count
 from bayeszoo.evaluation.refits import run_all, spawn_seeds
 from bayeszoo.inference.sampling import chosen_seed
 from bayeszoo.runtime import Runtime
 
 
-@dataclass(frozen=True, eq=False)
-class Bootstrap:
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Tabular):
     """The result of `bootstrap`.
 
     Attributes:
@@ -30,12 +30,6 @@ class Bootstrap:
 
     table: pd.DataFrame
     replicates: pd.DataFrame
-
-    def __repr__(self) -> str:
-        return display.as_text(self.table)
-
-    def _repr_html_(self) -> str:
-        return display.table_html(self.table, [])
 
 
 def bootstrap(

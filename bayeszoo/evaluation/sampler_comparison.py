@@ -11,10 +11,10 @@ import pymc as pm
 import xarray as xr
 from matplotlib.figure import Figure
 
-from bayeszoo import display
 from bayeszoo.arrays import Array
 from bayeszoo.diagnostics.precision import disagreement, precision, scalars
 from bayeszoo.diagnostics.verdict import diagnose
+from bayeszoo.display import Tabular
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.figures import samplers as figures
 from bayeszoo.graphs.graph import lean_pytensor
@@ -42,8 +42,8 @@ _PYMC = {kind.name: kind for kind in (PyMCMetropolis, PyMCSequentialMonteCarlo)}
 type Draws = dict[str, Array]
 
 
-@dataclass(frozen=True, eq=False)
-class SamplerComparison:
+@dataclass(frozen=True, eq=False, repr=False)
+class SamplerComparison(Tabular):
     """The result of `compare_samplers`.
 
     Attributes:
@@ -82,11 +82,8 @@ class SamplerComparison:
             return figures.efficiency(self.table.loc[list(self._draws)])
         return getattr(figures, kind)(self._draws)
 
-    def __repr__(self) -> str:
-        return "\n".join([display.as_text(brief(self)), "", *notes(self)])
-
-    def _repr_html_(self) -> str:
-        return display.table_html(brief(self), notes(self))
+    def _shown(self) -> tuple[pd.DataFrame, Sequence[str]]:
+        return brief(self), notes(self)
 
 
 def brief(comparison: SamplerComparison) -> pd.DataFrame:

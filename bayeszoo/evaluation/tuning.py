@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from bayeszoo import display
 from bayeszoo.classical.baselines import Baseline
+from bayeszoo.display import Tabular
 from bayeszoo.errors import InputError, require_choice, require_count
 from bayeszoo.evaluation.cross_validation import check_metric, ranking_values
 from bayeszoo.evaluation.folds import Contest, Contestant, standard_errors
@@ -21,8 +21,8 @@ from bayeszoo.models.base import Model
 from bayeszoo.samplers.base import Sampler
 
 
-@dataclass(frozen=True, eq=False)
-class Tuning:
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning(Tabular):
     """The result of `tune`.
 
     Attributes:
@@ -46,12 +46,6 @@ class Tuning:
         if trials[setting].dtype.kind in "iuf":
             trials = trials.sort_values(setting)
         return flexibility(trials[setting], trials, self.metric)
-
-    def __repr__(self) -> str:
-        return "\n".join([display.as_text(self.table), "", *self.notes])
-
-    def _repr_html_(self) -> str:
-        return display.table_html(self.table, self.notes)
 
 
 def tune(

@@ -89,9 +89,8 @@ def component_panels(tables: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]]) ->
         else:
             shape = (x.nunique(), -1)
             mesh = [v.to_numpy().reshape(shape) for v in (x, grid.iloc[:, 1], band["estimate"])]
-            figure.colorbar(axis.contourf(*mesh, 12, cmap="viridis"), ax=axis).ax.tick_params(
-                labelsize=8
-            )
+            surface = axis.contourf(*mesh, 12, cmap="viridis")
+            figure.colorbar(surface, ax=axis).ax.tick_params(labelsize=8)
             axis.set_ylabel(plain(grid.columns[1], 24))
         _label_values(axis, x, continuous=True)
         axis.set_xlabel(plain(x.name, 36))

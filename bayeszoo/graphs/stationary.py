@@ -20,14 +20,13 @@ from bayeszoo.graphs.kernels import Kernel, kernel
 
 def distinct_lags(points: Array) -> tuple[Array, Array]:
     """The distinct absolute differences between points, and which of them each pair has."""
-    above = np.triu_indices(len(points))
-    differences = np.abs(points[above[0]] - points[above[1]])
+    rows, columns = np.triu_indices(len(points))
+    differences = np.abs(points[rows] - points[columns])
     order = np.lexsort(differences.T)
     is_new = np.r_[True, np.diff(differences[order], axis=0).any(axis=1)]
     index = np.empty((len(points),) * 2, np.int64)
-    index[above[0][order], above[1][order]] = index[above[1][order], above[0][order]] = (
-        np.cumsum(is_new) - 1
-    )
+    rows, columns = rows[order], columns[order]
+    index[rows, columns] = index[columns, rows] = np.cumsum(is_new) - 1
     return differences[order[is_new]], index
 
 

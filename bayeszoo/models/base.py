@@ -17,8 +17,9 @@ from bayeszoo.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.formula import read_tokens
 from bayeszoo.data.functions import Constants
+from bayeszoo.data.preparation import check_repairs
 from bayeszoo.data.rows import Rows
-from bayeszoo.errors import InputError, require_between, require_choice, require_flag
+from bayeszoo.errors import InputError, require_choice
 from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor, lean_pytensor
 from bayeszoo.graphs.problem import ROW, Problem
@@ -75,9 +76,7 @@ class Model(ABC):
 
     def __post_init__(self) -> None:
         read_tokens(self.formula)
-        require_flag("impute", self.impute)
-        if self.drop_correlated is not None:
-            require_between("drop_correlated", self.drop_correlated, 0, 1)
+        check_repairs(self.impute, self.drop_correlated)
 
     @classmethod
     def family(cls) -> str:

@@ -53,12 +53,8 @@ class ProcessPredictor(Predictor):
         values: Mapping[str, Array | float],
         count: int,
     ) -> None:
-        self._covariance, self._seen, self._values, self.count = (
-            covariance,
-            observations,
-            values,
-            count,
-        )
+        self._covariance, self._seen, self._values = covariance, observations, values
+        self.count = count
         self._names = [*(item.name for item in covariance.hyperparameters), "sigma"]
         self._leaving_out = False
         scalars, lags = {name: pt.dscalar() for name in self._names}, pt.dmatrix()
@@ -74,10 +70,8 @@ class ProcessPredictor(Predictor):
         if self._leaving_out:
             mean, variance = map(self._repeated, self._predictive(rows))
             return mean + np.sqrt(variance) * rng.standard_normal(mean.shape)
-        noise = self._repeated(self._noises)
-        return self.functions(rows, rng) + np.sqrt(noise) * rng.standard_normal(
-            (self.count, len(rows))
-        )
+        functions, noise = self.functions(rows, rng), self._repeated(self._noises)
+        return functions + np.sqrt(noise) * rng.standard_normal(functions.shape)
 
     def replicate_each(self, rows: Rows, seed: int) -> Array:
         return self._spread(*self._predictive(rows))
@@ -124,10 +118,8 @@ class ProcessPredictor(Predictor):
         x = rows.predictors
         lags, index = distinct_lags(x)
         for draw in self._draws:
-            mean, cov = (
-                draw.intercept + x @ draw.slopes,
-                self._kernel(draw.hyperparameters, lags)[index],
-            )
+            mean = draw.intercept + x @ draw.slopes
+            cov = self._kernel(draw.hyperparameters, lags)[index]
             if self._seen:
                 gain = self._gain(draw, _lags(x, self._seen.inputs))
                 mean, cov = mean + gain @ draw.surprise, cov - gain @ gain.T
@@ -141,9 +133,8 @@ class ProcessPredictor(Predictor):
         for draw in self._draws:
             among = self._kernel(draw.hyperparameters, lags)[index]
             cross = self._kernel(draw.hyperparameters, _lags(points, self._seen.inputs))
-            missed = among[0, 0] + ((basis @ among - 2 * cross.reshape(basis.shape)) * basis).sum(
-                axis=1
-            )
+            change = (basis @ among - 2 * cross.reshape(basis.shape)) * basis
+            missed = among[0, 0] + change.sum(axis=1)
             shares.append(missed.mean() / draw.noise)
         return float(np.median(shares))
 
@@ -202,9 +193,8 @@ class ProcessPredictor(Predictor):
         lags, positions = _lags(x, self._seen.inputs), np.arange(len(self._averages[0]))
         signs = -1.0 * (positions == part) if part else 1.0 * (positions > 0)
         for draw, averages in zip(self._draws, self._averages, strict=True):
-            cross = self._summands(*draw.hyperparameters, lags)[part].reshape(
-                -1, len(draw.surprise)
-            )
+            cross = self._summands(*draw.hyperparameters, lags)[part]
+            cross = cross.reshape(-1, len(draw.surprise))
             gain = (cross + signs @ averages) @ draw.whitener.T
             prior = self._summands(*draw.hyperparameters, np.zeros((1, x.shape[1])))[part]
             prior = prior + 2 * signs[part] * cross.mean(axis=1) + signs**2 @ averages.mean(axis=1)

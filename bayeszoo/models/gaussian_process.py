@@ -26,8 +26,7 @@ from bayeszoo.models.base import DRAW, Model
 from bayeszoo.models.conditioning import ProcessPredictor
 from bayeszoo.models.covariance import Covariance, Hyperparameter
 from bayeszoo.models.observations import EXACT_ROWS, Observations
-from bayeszoo.models.prior import Law, Prior, check_scale, declared
-from bayeszoo.models.regression import PRIOR_WIDTH
+from bayeszoo.models.prior import PRIOR_WIDTH, Law, Prior, check_scale, declared
 
 # The most variance that a grid may miss, as a share of the noise's.
 MAX_INTERPOLATION_ERROR = 0.1
@@ -148,10 +147,8 @@ class GaussianProcess(Model):
         x, y = design.training.predictors, design.training.response
         if len(y) <= EXACT_ROWS:
             return
-        seen, few = (
-            Observations.of(x, y),
-            {name: v[:: len(v) // 5 + 1] for name, v in draws.items()},
-        )
+        seen = Observations.of(x, y)
+        few = {name: v[:: len(v) // 5 + 1] for name, v in draws.items()}
         error = self._process(design, few, seen).interpolation_error(x[:: len(x) // 200])
         if error > MAX_INTERPOLATION_ERROR or seen.misses_structure(x, y):
             yield Finding(

@@ -196,10 +196,8 @@ class _BayesRule(Predictor):
         seen, x = features.numbers(self._training), features.numbers(rows)
         total = np.zeros((self._count, len(rows), len(features.classes)))
         for k, j in np.ndindex(len(features.classes), x.shape[1]):
-            own, scores = (
-                seen[self._training.response == k][:, [j]],
-                rng.permutation(normal_scores(self._count)),
-            )
+            own = seen[self._training.response == k][:, [j]]
+            scores = rng.permutation(normal_scores(self._count))
             bandwidth = scott(own) if np.ptp(own) else np.full(1, 0.5)
             total[:, :, k] += log_density_draws(x[:, [j]], own, bandwidth, scores)
         return total

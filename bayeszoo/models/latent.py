@@ -18,7 +18,7 @@ from bayeszoo.errors import InputError, listing, unknown
 from bayeszoo.graphs import triangles
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.distributions import Effects
-from bayeszoo.models.prior import Law, Prior
+from bayeszoo.models.prior import PRIOR_WIDTH, Law, Prior
 
 LKJ_ETA = 2.0
 
@@ -208,7 +208,7 @@ def latent_terms(
     terms: list[Latent] = []
     for position, smooth in enumerate(design.formula.smooths):
         # A wiggly curve needs a scale many times its own height, hence the heavy tail.
-        default = Law(pm.HalfStudentT, {"nu": 3.0, "sigma": 2.5 * spread})
+        default = Law(pm.HalfStudentT, {"nu": 3.0, "sigma": PRIOR_WIDTH * spread})
         name, law = f"smooth_{position}", prior_of(f"sd({smooth.label})") or default
         units = range(arrays[f"{name}_basis"].shape[1])
         terms.append(Smooth(name, smooth.label, units, ["weight"], classes, [law], np.eye(1)))

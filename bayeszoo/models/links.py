@@ -36,7 +36,7 @@ IDENTITY = Link("identity", lambda eta: eta, lambda rows: np.mean(rows.response 
 LOG = Link(
     "log",
     pt.exp,
-    lambda rows: np.log(rows.response.sum(dtype=float) + 0.5) - special.logsumexp(rows.offset),
+    lambda rows: np.log(rows.response.sum(dtype=float) + 0.5) - np.logaddexp.reduce(rows.offset),
     ratio="rate",
 )
 LOGIT = Link(

@@ -18,8 +18,8 @@ from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Warp
 from bayeszoo.models.distributions import OrderedLogit, OrderedProbit, SortedNormal
 from bayeszoo.models.links import LOGIT, PROBIT, Link
-from bayeszoo.models.prior import Law
-from bayeszoo.models.regression import PRIOR_WIDTH, Parameters, Regression, eta_at_means
+from bayeszoo.models.prior import PRIOR_WIDTH, Law
+from bayeszoo.models.regression import Parameters, Regression, eta_at_means
 
 
 @dataclass(frozen=True, kw_only=True)

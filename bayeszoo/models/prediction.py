@@ -85,15 +85,12 @@ class RegressionPredictor(Predictor):
         return curves
 
     def doubts(self, rows: Rows) -> str:
-        design = self._design
-        beyond = [
-            argument.label
-            for smooth in design.formula.smooths
-            for argument in smooth.arguments
-            for column in design.columns_of(argument.label)
-            for seen, new in [(design.training.predictors[:, column], rows.predictors[:, column])]
-            if np.any((new < seen.min()) | (new > seen.max()))
-        ]
+        def goes_beyond(column: int) -> bool:
+            seen, new = self._design.training.predictors[:, column], rows.predictors[:, column]
+            return bool(np.any((new < seen.min()) | (new > seen.max())))
+
+        inputs = [a.label for smooth in self._design.formula.smooths for a in smooth.arguments]
+        beyond = [name for name in inputs if any(map(goes_beyond, self._design.columns_of(name)))]
         advice = "goes beyond its training range, where a smooth only continues its last trend."
         return f"{listing(beyond)} {advice}" if beyond else ""
 

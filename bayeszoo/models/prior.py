@@ -15,6 +15,8 @@ from bayeszoo.arrays import Array
 from bayeszoo.errors import InputError, require_between, require_choice
 from bayeszoo.graphs.graph import Graph, Tensor, evaluate
 
+# A default prior lets one standard deviation of a predictor move η by this many of the response's.
+PRIOR_WIDTH = 2.5
 DISTRIBUTIONS = (
     *("AsymmetricLaplace", "Beta", "Cauchy", "ChiSquared", "Exponential", "Flat", "Gamma"),
     *("Gumbel", "HalfCauchy", "HalfFlat", "HalfNormal", "HalfStudentT", "InverseGamma"),

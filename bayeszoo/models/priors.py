@@ -60,13 +60,11 @@ class Priors:
 
         Of the scales, only those in `given` count: a default one expects nothing of a good fit.
         """
-        groups = [
-            (block.law, [labels["coefficients"][p] for p in block.positions.flat], values)
-            for block in self.slopes.blocks
-            for values in [
-                draws["coefficients"].reshape(-1, np.prod(self.slopes.shape))[:, block.positions]
-            ]
-        ]
+        groups = []
+        for block in self.slopes.blocks:
+            flat = draws["coefficients"].reshape(-1, np.prod(self.slopes.shape))
+            names = [labels["coefficients"][position] for position in block.positions.flat]
+            groups.append((block.law, names, flat[:, block.positions]))
         if self.intercept and "Intercept" in draws:
             moved = (
                 np.tensordot(draws["coefficients"], self.centre, (1, 0))

@@ -8,8 +8,8 @@ import pymc as pm
 from bayeszoo.data.design import Design
 from bayeszoo.errors import require_between
 from bayeszoo.graphs.graph import Tensor
-from bayeszoo.models.prior import Law, Prior
-from bayeszoo.models.regression import PRIOR_WIDTH, Parameters, Regression
+from bayeszoo.models.prior import PRIOR_WIDTH, Law, Prior
+from bayeszoo.models.regression import Parameters, Regression
 
 
 @dataclass(frozen=True, kw_only=True)

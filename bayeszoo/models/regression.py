@@ -27,14 +27,11 @@ from bayeszoo.models.latent import Latent, Smooth, latent_terms
 from bayeszoo.models.links import IDENTITY, Link
 from bayeszoo.models.prediction import RegressionPredictor
 from bayeszoo.models.predictor import Predictor
-from bayeszoo.models.prior import Law, Prior, check_scale, listed_priors
+from bayeszoo.models.prior import PRIOR_WIDTH, Law, Prior, check_scale, listed_priors
 from bayeszoo.models.priors import Priors
 from bayeszoo.models.separation import separation_findings
 from bayeszoo.models.slopes import Block, Slopes
 from bayeszoo.models.standardising import standardised
-
-# A default prior lets one standard deviation of a predictor move η by this many of the response's.
-PRIOR_WIDTH = 2.5
 
 type Parameters = Mapping[str, Tensor]
 

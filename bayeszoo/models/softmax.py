@@ -15,8 +15,8 @@ from bayeszoo.errors import InputError
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.distributions import Contrasts, ReferenceLogit
 from bayeszoo.models.links import LOGIT
-from bayeszoo.models.prior import Law
-from bayeszoo.models.regression import PRIOR_WIDTH, Parameters, Regression
+from bayeszoo.models.prior import PRIOR_WIDTH, Law
+from bayeszoo.models.regression import Parameters, Regression
 from bayeszoo.models.slopes import Block, Slopes
 
 

@@ -25,6 +25,7 @@ from bayeszoo.graphs.problem import ROW, Problem, Warp
 from bayeszoo.models.latent import Latent, Smooth
 from bayeszoo.models.links import IDENTITY
 from bayeszoo.models.pilot import Family, Pilot, diagonal_blocks, fit_pilot
+from bayeszoo.models.prior import PRIOR_WIDTH
 
 if TYPE_CHECKING:
     from bayeszoo.models.regression import Regression
@@ -71,7 +72,7 @@ def _pilot(regression: "Regression", design: Design, rows: Rows) -> Pilot:
         eta = pm.Flat("eta", dims=(ROW, "class") if classes else ROW)
         model.register_rv(regression.likelihood(eta, parameters), "y", observed=response)
     spread = regression.spread(design)
-    widths = 2.5 * spread * np.r_[1e3 if priors.intercept else 1e-6, 1 / design.scales]
+    widths = PRIOR_WIDTH * spread * np.r_[1e3 if priors.intercept else 1e-6, 1 / design.scales]
     level = link.level(rows) if "Intercept" in regression.labels(design) and not classes else 0.0
     reach = np.inf if link is IDENTITY else 2.0
     return fit_pilot(

@@ -51,10 +51,8 @@ class TreeSampler:
                 log_variance.set_value(np.log(variance))
             compiled.update_shared_arrays()
             eta = np.ravel(sampler.step(position < 0)[0])
-            shape, scale = (
-                NOISE_PRIOR[0] + len(y) / 2,
-                NOISE_PRIOR[1] + np.square(y - eta).sum() / 2,
-            )
+            shape = NOISE_PRIOR[0] + len(y) / 2
+            scale = NOISE_PRIOR[1] + np.square(y - eta).sum() / 2
             variance = scale / rng.gamma(shape)
             if position >= 0:
                 variances.append(variance)

@@ -20,10 +20,10 @@ def equations(likelihood: str, design: Design) -> list[str]:
 def reading(link: Link, design: Design) -> str:
     response = design.response
     if not isinstance(response, Classes):
-        scale = f"in the units of {response.label}"
-        scale = (
-            scale if link.name == "identity" else f"on the {link.name} of {response.label}'s mean"
-        )
+        if link.name == "identity":
+            scale = f"in the units of {response.label}"
+        else:
+            scale = f"on the {link.name} of {response.label}'s mean"
     elif response.ordered:
         scale = f"on the {link.name} scale, where positive means a higher class of {response.label}"
     else:

@@ -55,10 +55,8 @@ def _sentence(posterior: Posterior, effect: Any, prob: float) -> str:
     else:
         column = posterior.design.table[name].dropna()
         step = _round_step(column)
-        amount = f"{step:,.12g}" + (
-            f" day{'' if step == 1 else 's'} later" if column.dtype.kind == "M" else " higher"
-        )
-        opening = f"Where {name} is {amount}"
+        later = "day later" if step == 1 else "days later"
+        opening = f"Where {name} is {step:,.12g} {later if column.dtype.kind == 'M' else 'higher'}"
     if effect.outcome is None:
         subject, scale, unit = posterior.model.estimand(response.label), step, ""
     else:

@@ -63,10 +63,8 @@ class MetropolisHastings(Sampler):
             plan = Plan({Custom(target, self.proposal): 1}, burn_in=1000, thin=1)
         else:
             plan = Plan.suited_to(target, self.proposal, run.rng)
-        burn_in, thin = (
-            plan.burn_in if self.burn_in is None else self.burn_in,
-            self.thin or plan.thin,
-        )
+        burn_in = plan.burn_in if self.burn_in is None else self.burn_in
+        thin = self.thin or plan.thin
         schedule, kept = Schedule(plan.periods, burn_in), []
         state = State(points, target.log_density(points))
         with target.runtime.bar("Metropolis–Hastings", burn_in + thin * run.draws) as bar:
