@@ -63,7 +63,13 @@ def settle(target: Target, point: Array) -> Mode:
         root = reshaped
         if moved < 0.5 and np.abs(np.log(precisions)).max() < 1:
             break
-    return Mode(point, root, target.value_and_gradient(point)[0])
+    return Mode(point, _triangular(root), target.value_and_gradient(point)[0])
+
+
+def _triangular(root: Array) -> Array:
+    """The Cholesky root, since the signs of eigenvectors vary with the processor."""
+    lower = np.linalg.qr(root.T, mode="r").T
+    return lower * np.sign(np.diag(lower))
 
 
 def _is_degenerate(root: Array) -> bool:

@@ -17,6 +17,9 @@ GUARD_SHARE = 0.08
 GUARD_DF = 3.0
 NEARLY_NORMAL = 0.7
 GOOD_EFFICIENCY = 0.55
+# Five standard deviations out, a normal's log density has fallen by 12.5.
+TAIL_DISTANCE, LONG_TAIL_FALL = 5.0, 9.0
+TAIL_SHARE, MAX_TAILS = 0.08, 3
 ROUNDS = 7
 
 
@@ -55,6 +58,11 @@ class Component:
         core = np.log1p(-GUARD_SHARE) + _log_student(squared, self.df, len(self.mean))
         guard = np.log(GUARD_SHARE) + _log_student(squared, GUARD_DF, len(self.mean))
         return np.logaddexp(core, guard) - self._whitener[1]
+
+    def stretched(self, direction: Array) -> "Component":
+        """Moved and widened along a unit vector in whitened coordinates."""
+        step = self.root @ direction
+        return Component(self.mean + 3 * step, self.root + 2 * np.outer(step, direction))
 
     def refitted(self, points: Array, weights: Array) -> "Component":
         """Moved to the weighted moments, as far as they stand out from their own noise."""
@@ -125,7 +133,7 @@ class Mixture:
         stands_out = moments > min((1 + np.sqrt(size / len(z))) ** 2, 0.999 * moments[-1])
         stretch = np.sqrt(np.where(stands_out, moments.clip(1) / 2 + 0.5, 1))
         centre = axes @ (stands_out * (z.mean(axis=0) @ axes))
-        patch = Component(base.mean + base.root @ centre / 2, base.root @ axes * stretch)
+        patch = Component(base.mean + base.root @ centre / 2, base.root @ (axes * stretch) @ axes.T)
         return Mixture(np.r_[0.8 * self.shares, 0.2], (*self.components, patch), self.standard)
 
     def _log_parts(self, points: Array) -> Array:
@@ -147,9 +155,9 @@ def learn_proposal(target: Target, rng: np.random.Generator) -> tuple[Mixture, f
         points = proposal.draw(count, rng)
         log_target, log_proposal = target.log_density(points), proposal.log_density(points)
         efficiency = effective_size(log_target - log_proposal) / count
-        # The scale of a latent term has a long tail, which so small a trial can miss.
+        # The tail of a latent term's scale is long and curved, and so small a trial can miss it.
         if attempt == 0 and efficiency > NEARLY_NORMAL and not target.problem.latent:
-            return proposal, efficiency
+            return _with_tails(proposal, target), efficiency
         # The standard coordinates are not learnt, so they are not flattened.
         spared = (1 - flattening) * np.square(points[:, size:]).sum(axis=1) / 2
         log_weights = flattening * log_target - spared - log_proposal
@@ -168,7 +176,24 @@ def learn_proposal(target: Target, rng: np.random.Generator) -> tuple[Mixture, f
         for _ in range(10 if len(proposal.components) > 1 else 0):
             proposal = proposal.refitted(points, weights)
         count = min(2 * count + 10 * size, 4000)
-    return best, best_efficiency
+    return _with_tails(best, target), best_efficiency
+
+
+def _with_tails(proposal: Mixture, target: Target) -> Mixture:
+    """With a component stretched along each of the longest tails.
+
+    A trial of random points seldom lands so far out, so the tails are probed directly.
+    """
+    base = proposal.components[proposal.shares.argmax()]
+    axes = base.root / np.linalg.norm(base.root, axis=1, keepdims=True)
+    directions = np.vstack([axes, -axes])
+    offsets = np.vstack([0 * base.mean, TAIL_DISTANCE * directions @ base.root.T])
+    heights = target.log_density(target.padded(base.mean + offsets))
+    long = np.sum(heights[1:] > heights[0] - LONG_TAIL_FALL)
+    longest = np.argsort(-heights[1:])[: min(long, MAX_TAILS)]
+    tails = [base.stretched(direction) for direction in directions[longest]]
+    shares = np.r_[proposal.shares, [TAIL_SHARE] * len(tails)]
+    return Mixture(shares / shares.sum(), (*proposal.components, *tails), proposal.standard)
 
 
 def effective_size(log_weights: Array) -> float:

@@ -94,3 +94,9 @@ def test_a_multivariate_normal_prior_with_known_sigma(table, sampler):
     expected = expected_cov @ (x.T @ table["y"] / 4 + np.linalg.solve(cov, mean))
     assert (abs(fit.summary()["mean"] - expected) < 4 * fit.summary()["mcse"]).all()
     np.testing.assert_allclose(fit.draws().cov(), expected_cov, rtol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_chains_do_not_stick_in_the_long_tail_at_a_bound(table, seed):
+    model = bz.Linear("y ~ x + g", sigma=bz.Prior("Uniform", lower=0.55, upper=3))
+    assert bz.fit(model, table, sampler="mh", seed=seed).verdict.ok
