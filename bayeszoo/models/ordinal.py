@@ -86,7 +86,9 @@ class Ordinal(Regression):
         return Law(SortedNormal, {"mu": mu, "sigma": 2 * PRIOR_WIDTH})
 
     def declare_intercept(self, law: Law, shift: Tensor | None) -> dict[str, Tensor]:
-        return {"cut": law.declare("cut", shift=None if shift is None else -shift, dims="boundary")}
+        cut = law.declare("cut", shift=None if shift is None else -shift, dims="boundary")
+        # With their number known, the rows are matched to cutpoints once and not at every draw.
+        return {"cut": pt.specify_shape(cut, np.shape(law.arguments["mu"]))}
 
     def level(self, parameters: Parameters) -> Tensor:
         return -parameters["cut"].mean()
