@@ -172,10 +172,10 @@ def _ladder(target: Target, options: Options, failures: set[str]) -> Iterator[tu
             ImportanceSampling(max_proposals=8 * max(options.draws * options.chains, 2500)),
             cheapest,
         )
-    yield NUTS(target_accept=0.9 if problem.latent else 0.8), "NUTS"
+    yield NUTS(), "NUTS"
     if "several_modes" in failures or options.draws * options.chains < 1000:
         return
-    target_accept = 0.98 if "divergences" in failures else 0.85
+    target_accept = 0.98 if "divergences" in failures else 0.9
     yield NUTS(target_accept=target_accept, tune=1000, thin=3), "A longer, finer run of NUTS"
 
 

@@ -18,7 +18,8 @@ from bayeszoo.samplers.proposals import Component, Mixture
 from bayeszoo.samplers.target import Target
 
 # Bounds on a frame's misfit.
-NEARLY_NORMAL, USELESS = 0.4, 3.0
+NEARLY_NORMAL, STEEP, USELESS = 0.4, 0.8, 3.0
+PROBES = 200  # enough for a few to land in each tail
 # nutpie's names for its statistics, and ArviZ's.
 _STATISTICS = {
     "diverging": "diverging",
@@ -37,7 +38,8 @@ class NUTS(Sampler):
 
     Attributes:
         tune: Warm-up steps in each chain. By default, fewer the nearer the posterior is to normal.
-        target_accept: Higher values take smaller steps, which helps against divergences.
+        target_accept: Higher values take smaller steps, which helps against divergences. By default
+            0.8 for a posterior that is nearly normal into its tails, and otherwise 0.9.
         max_depth: A path has at most 2 ** max_depth steps.
         thin: Steps for each kept draw.
     """
@@ -45,14 +47,15 @@ class NUTS(Sampler):
     name = "nuts"
 
     tune: int | None = None
-    target_accept: float = 0.8
+    target_accept: float | None = None
     max_depth: int = 10
     thin: int = 1
 
     def __post_init__(self) -> None:
         if self.tune is not None:
             require_count("tune", self.tune, 20)
-        require_between("target_accept", self.target_accept, 0, 1)
+        if self.target_accept is not None:
+            require_between("target_accept", self.target_accept, 0, 1)
         require_count("max_depth", self.max_depth)
         require_count("thin", self.thin)
 
@@ -62,8 +65,11 @@ class NUTS(Sampler):
         frame = _frame(target, modes, run.rng)
         easy = frame.misfit < NEARLY_NORMAL and not target.problem.standard
         tune = self.tune or (150 if easy else 400)
+        # Long steps that suit the centre diverge where a tail steepens, as a log scale's does.
+        gentle = frame.worst_misfit < STEEP and not target.problem.latent
+        accept = self.target_accept or (0.8 if gentle else 0.9)
         before, seeds = target.evaluations, run.rng.integers(2**63, size=run.chains).tolist()
-        work = partial(self._chain, target, frame, tune, run.draws)
+        work = partial(self._chain, target, frame, tune, accept, run.draws)
         steps = run.chains * (tune + self.thin * run.draws)
         # In processes, because the density holds the GIL.
         chains, counts = zip(*map_forked(work, seeds, target.runtime, "NUTS", steps), strict=True)
@@ -81,13 +87,20 @@ class NUTS(Sampler):
             kept,
             tune=tune,
             thin=self.thin,
-            target_accept=self.target_accept,
+            target_accept=accept,
             modes=len(modes),
             crosses_modes=0,
         )
 
     def _chain(
-        self, target: Target, frame: "Frame", tune: int, draws: int, seed: int, done: Progress
+        self,
+        target: Target,
+        frame: "Frame",
+        tune: int,
+        accept: float,
+        draws: int,
+        seed: int,
+        done: Progress,
     ) -> tuple[dict[str, Array], int]:
         """One chain's points and statistics, and how many gradients it took."""
         before = target.evaluations
@@ -98,7 +111,7 @@ class NUTS(Sampler):
             chains=1,
             cores=1,
             seed=seed,
-            target_accept=self.target_accept,
+            target_accept=accept,
             maxdepth=self.max_depth,
             adaptation="diag" if frame.misfit < USELESS else "low_rank",
             save_warmup=False,
@@ -121,12 +134,14 @@ class Frame:
     """The coordinates to sample in, and where chains start.
 
     Attributes:
-        misfit: How far the gradient around the mode is from a standard normal's.
+        misfit: How far the gradient around the mode is from a standard normal's, typically.
+        worst_misfit: The same, at the worst of the points tried.
     """
 
     axes: Component
     starts: Mixture
-    misfit: float
+    misfit: float = np.inf
+    worst_misfit: float = np.inf
 
     def start(self, seed: int) -> Array:
         (point,) = self.starts.draw(1, np.random.default_rng(seed))
@@ -143,15 +158,16 @@ def _frame(target: Target, modes: list[Mode], rng: np.random.Generator) -> Frame
     with np.errstate(all="ignore"):
         errors = [
             target.value_and_gradient(mode.point + mode.root @ z)[1] @ mode.root + z
-            for z in rng.standard_normal((21, len(mode.point)))
+            for z in rng.standard_normal((PROBES, len(mode.point)))
         ]
-        misfit = np.median(np.nan_to_num(np.sqrt(np.square(errors).mean(axis=1)), nan=np.inf))
-    if misfit < USELESS:
-        return Frame(Component(mode.point, mode.root), Mixture.around_modes(target), misfit)
+        misfits = np.nan_to_num(np.sqrt(np.square(errors).mean(axis=1)), nan=np.inf)
+    if (misfit := np.median(misfits)) < USELESS:
+        axes = Component(mode.point, mode.root)
+        return Frame(axes, Mixture.around_modes(target), misfit, misfits.max())
     # A mode in the neck of a funnel says nothing of the rest, so NUTS must find the shape itself.
     scales = axis_scales(target.log_density, target.start)
     axes = Component(target.start, np.diag(scales))
-    return Frame(axes, Mixture(np.ones(1), (axes,), target.problem.standard), np.inf)
+    return Frame(axes, Mixture(np.ones(1), (axes,), target.problem.standard))
 
 
 def _whitened_model(target: Target, frame: Frame) -> Any:

@@ -198,3 +198,15 @@ except KeyboardInterrupt:
             assert child.communicate(timeout=60)[0] == "interrupted [] True\n"
         finally:
             child.kill()
+
+
+def test_nuts_takes_smaller_steps_where_a_tail_steepens():
+    with pm.Model() as normal:
+        pm.Normal("x", 3, 10)
+    with pm.Model() as skewed:
+        pm.Gamma("x", 2, 0.1)
+
+    def chosen(model, **settings):
+        return bz.sample(model, sampler=bz.NUTS(**settings), seed=1).attrs["target_accept"]
+
+    assert (chosen(normal), chosen(skewed), chosen(skewed, target_accept=0.95)) == (0.8, 0.9, 0.95)
