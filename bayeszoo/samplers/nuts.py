@@ -19,6 +19,7 @@ from bayeszoo.samplers.target import Target
 
 # Bounds on a frame's misfit.
 NEARLY_NORMAL, STEEP, USELESS = 0.4, 0.8, 3.0
+STANDS_OUT = 5  # times the typical misfit
 PROBES = 200  # enough for a few to land in each tail
 # nutpie's names for its statistics, and ArviZ's.
 _STATISTICS = {
@@ -39,7 +40,7 @@ class NUTS(Sampler):
     Attributes:
         tune: Warm-up steps in each chain. By default, fewer the nearer the posterior is to normal.
         target_accept: Higher values take smaller steps, which helps against divergences. By default
-            0.8 for a posterior that is nearly normal into its tails, and otherwise 0.9.
+            0.9 with groups, smooths or a posterior that steepens in a tail, and otherwise 0.8.
         max_depth: A path has at most 2 ** max_depth steps.
         thin: Steps for each kept draw.
     """
@@ -66,7 +67,7 @@ class NUTS(Sampler):
         easy = frame.misfit < NEARLY_NORMAL and not target.problem.standard
         tune = self.tune or (150 if easy else 400)
         # Long steps that suit the centre diverge where a tail steepens, as a log scale's does.
-        gentle = frame.worst_misfit < STEEP and not target.problem.latent
+        gentle = frame.has_gentle_tails and not target.problem.latent
         accept = self.target_accept or (0.8 if gentle else 0.9)
         before, seeds = target.evaluations, run.rng.integers(2**63, size=run.chains).tolist()
         work = partial(self._chain, target, frame, tune, accept, run.draws)
@@ -142,6 +143,11 @@ class Frame:
     starts: Mixture
     misfit: float = np.inf
     worst_misfit: float = np.inf
+
+    @property
+    def has_gentle_tails(self) -> bool:
+        # A kinked likelihood misfits everywhere alike, which long steps can bear.
+        return self.worst_misfit < max(STEEP, STANDS_OUT * self.misfit)
 
     def start(self, seed: int) -> Array:
         (point,) = self.starts.draw(1, np.random.default_rng(seed))
