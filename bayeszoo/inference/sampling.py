@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -138,24 +139,33 @@ def warn_unless_ok(verdict: Verdict) -> None:
         warn(f"These draws cannot be trusted. {verdict.failures}")
 
 
+class _Attempt(NamedTuple):
+    title: str
+    failures: list[str]
+    thin: int
+
+    def __str__(self) -> str:
+        outcome = f"failed on {', '.join(self.failures)}" if self.failures else "passed its checks"
+        return f"{self.title} {outcome}."
+
+
 def _cheapest_that_passes(target: Target, options: Options) -> tuple[xr.DataTree, Verdict]:
-    reasons: list[str] = []
-    failures: set[str] = set()
-    for sampler, title in _ladder(target, options, failures):
+    attempts: list[_Attempt] = []
+    for sampler, title in _ladder(target, options, attempts):
         trace = sampler.sample(target, options.new_run())
         verdict = diagnose(trace)
-        failures.clear()
-        failures.update(finding.code for finding in verdict.findings if finding.fatal)
-        outcome = f"failed on {', '.join(sorted(failures))}" if failures else "passed its checks"
-        reasons.append(f"{title} {outcome}.")
+        failures = sorted({finding.code for finding in verdict.findings if finding.fatal})
+        attempts.append(_Attempt(title, failures, trace.attrs.get("thin", 1)))
         if verdict.ok:
             break
-    trace.attrs["sampler_choice"] = " ".join(reasons)
+    trace.attrs["sampler_choice"] = " ".join(map(str, attempts))
     return trace, verdict
 
 
-def _ladder(target: Target, options: Options, failures: set[str]) -> Iterator[tuple[Sampler, str]]:
-    """Samplers by rising cost. `failures` holds what the one before failed on."""
+def _ladder(
+    target: Target, options: Options, attempts: list[_Attempt]
+) -> Iterator[tuple[Sampler, str]]:
+    """Samplers by rising cost. The caller adds to `attempts` as each one fails."""
     if target.problem.closed_form is not None:
         yield Exact(), "Exact sampling, from the posterior's closed form,"
         return
@@ -173,10 +183,12 @@ def _ladder(target: Target, options: Options, failures: set[str]) -> Iterator[tu
             cheapest,
         )
     yield NUTS(), "NUTS"
-    if "several_modes" in failures or options.draws * options.chains < 1000:
+    last = attempts[-1]
+    if "several_modes" in last.failures or options.draws * options.chains < 1000:
         return
-    target_accept = 0.98 if "divergences" in failures else 0.9
-    yield NUTS(target_accept=target_accept, tune=1000, thin=3), "A longer, finer run of NUTS"
+    target_accept = 0.98 if "divergences" in last.failures else 0.9
+    thin = last.thin + 2
+    yield NUTS(target_accept=target_accept, tune=1000, thin=thin), "A longer, finer run of NUTS"
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import nutpie
 import xarray as xr
+from arviz_stats.base import array_stats
 from nutpie.compiled_pyfunc import from_pyfunc
 
 from bayeszoo.arrays import Array
@@ -20,6 +21,7 @@ from bayeszoo.samplers.target import Target
 # Bounds on a frame's misfit.
 NEARLY_NORMAL, STEEP, USELESS = 0.4, 0.8, 3.0
 STANDS_OUT = 5  # times the typical misfit
+LONGER = 4  # draws worth under 1 / LONGER each are redrawn, this many steps apart
 PROBES = 200  # enough for a few to land in each tail
 # nutpie's names for its statistics, and ArviZ's.
 _STATISTICS = {
@@ -42,7 +44,7 @@ class NUTS(Sampler):
         target_accept: Higher values take smaller steps, which helps against divergences. By default
             0.9 with groups, smooths or a posterior that steepens in a tail, and otherwise 0.8.
         max_depth: A path has at most 2 ** max_depth steps.
-        thin: Steps for each kept draw.
+        thin: Steps for each kept draw. By default 1, or 4 if the chains prove slow to mix.
     """
 
     name = "nuts"
@@ -50,7 +52,7 @@ class NUTS(Sampler):
     tune: int | None = None
     target_accept: float | None = None
     max_depth: int = 10
-    thin: int = 1
+    thin: int | None = None
 
     def __post_init__(self) -> None:
         if self.tune is not None:
@@ -58,7 +60,8 @@ class NUTS(Sampler):
         if self.target_accept is not None:
             require_between("target_accept", self.target_accept, 0, 1)
         require_count("max_depth", self.max_depth)
-        require_count("thin", self.thin)
+        if self.thin is not None:
+            require_count("thin", self.thin)
 
     def sample(self, target: Target, run: Run) -> xr.DataTree:
         target.require_continuous(self.name)
@@ -69,29 +72,41 @@ class NUTS(Sampler):
         # Long steps that suit the centre diverge where a tail steepens, as a log scale's does.
         gentle = frame.has_gentle_tails and not target.problem.latent
         accept = self.target_accept or (0.8 if gentle else 0.9)
+        thin = self.thin or 1
+        z, stats = self._chains(target, run, frame, tune, accept, thin)
+        hopeless = stats["diverging"].any() or len(modes) > 1
+        if self.thin is None and not hopeless and _mixes_slowly(z, run):
+            # Short, slow chains look healthiest just when they have all missed a long tail.
+            thin = LONGER
+            z, stats = self._chains(target, run, frame, tune, accept, thin)
+        return self._trace(
+            target,
+            run,
+            target.named(frame.placed(z)),
+            stats,
+            tune=tune,
+            thin=thin,
+            target_accept=accept,
+            modes=len(modes),
+            crosses_modes=0,
+        )
+
+    def _chains(
+        self, target: Target, run: Run, frame: "Frame", tune: int, accept: float, thin: int
+    ) -> tuple[Array, dict[str, Array]]:
+        """The kept points and statistics of all chains, end to end."""
         before, seeds = target.evaluations, run.rng.integers(2**63, size=run.chains).tolist()
-        work = partial(self._chain, target, frame, tune, accept, run.draws)
-        steps = run.chains * (tune + self.thin * run.draws)
+        work = partial(self._chain, target, frame, tune, accept, thin, run.draws)
+        steps = run.chains * (tune + thin * run.draws)
         # In processes, because the density holds the GIL.
         chains, counts = zip(*map_forked(work, seeds, target.runtime, "NUTS", steps), strict=True)
         target.evaluations = before + sum(counts)
         raw = {name: np.concatenate([chain[name] for chain in chains]) for name in chains[0]}
         z = raw.pop("z")
-        stats = {name: values.reshape(run.total, self.thin) for name, values in raw.items()}
+        stats = {name: values.reshape(run.total, thin) for name, values in raw.items()}
         # A divergence counts even on a step that thinning drops.
         kept = {name: s.any(axis=1) if s.dtype == bool else s[:, -1] for name, s in stats.items()}
-        draws = target.named(frame.placed(z))
-        return self._trace(
-            target,
-            run,
-            draws,
-            kept,
-            tune=tune,
-            thin=self.thin,
-            target_accept=accept,
-            modes=len(modes),
-            crosses_modes=0,
-        )
+        return z, kept
 
     def _chain(
         self,
@@ -99,6 +114,7 @@ class NUTS(Sampler):
         frame: "Frame",
         tune: int,
         accept: float,
+        thin: int,
         draws: int,
         seed: int,
         done: Progress,
@@ -107,7 +123,7 @@ class NUTS(Sampler):
         before = target.evaluations
         sampler = nutpie.sample(
             _whitened_model(target, frame),
-            draws=self.thin * draws,
+            draws=thin * draws,
             tune=tune,
             chains=1,
             cores=1,
@@ -126,7 +142,7 @@ class NUTS(Sampler):
             sampler.cancel()
             raise
         chain = {ours: raw.sample_stats[theirs].values[0] for theirs, ours in _STATISTICS.items()}
-        chain["z"] = raw.posterior["z"].values[0, self.thin - 1 :: self.thin]
+        chain["z"] = raw.posterior["z"].values[0, thin - 1 :: thin]
         return chain, target.evaluations - before
 
 
@@ -174,6 +190,12 @@ def _frame(target: Target, modes: list[Mode], rng: np.random.Generator) -> Frame
     scales = axis_scales(target.log_density, target.start)
     axes = Component(target.start, np.diag(scales))
     return Frame(axes, Mixture(np.ones(1), (axes,), target.problem.standard))
+
+
+@np.errstate(all="ignore")
+def _mixes_slowly(z: Array, run: Run) -> bool:
+    by_chain = z.T.reshape(-1, run.chains, run.draws)
+    return bool((array_stats.ess(by_chain, method="mean") < run.total / LONGER).any())
 
 
 def _whitened_model(target: Target, frame: Frame) -> Any:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+import warnings
 from signal import SIGINT
 
 import numpy as np
@@ -210,3 +211,16 @@ def test_nuts_takes_smaller_steps_where_a_tail_steepens():
         return bz.sample(model, sampler=bz.NUTS(**settings), seed=1).attrs["target_accept"]
 
     assert (chosen(normal), chosen(skewed), chosen(skewed, target_accept=0.95)) == (0.8, 0.9, 0.95)
+
+
+def test_nuts_runs_longer_where_it_mixes_slowly():
+    with pm.Model() as normal:
+        pm.Normal("x", 3, 10)
+
+    def steps_per_draw(**settings):
+        with warnings.catch_warnings(action="ignore", category=bz.VerdictWarning):
+            return bz.sample(normal, sampler=bz.NUTS(**settings), seed=1).attrs["thin"]
+
+    # Single short steps make a random walk.
+    slow = {"max_depth": 1, "target_accept": 0.99}
+    assert (steps_per_draw(), steps_per_draw(**slow), steps_per_draw(**slow, thin=1)) == (1, 4, 1)

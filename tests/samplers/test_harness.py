@@ -55,6 +55,12 @@ def test_both_modes_are_covered(sampler):
     assert outcome("two-modes", SAMPLERS[sampler], 0) == "right"
 
 
+@pytest.mark.slow
+def test_nuts_is_not_trusted_for_missing_a_tail():
+    # With this seed a short run keeps out of both ends, and so seems to mix well.
+    assert outcome("banana", "nuts", 1) != "wrong but ok"
+
+
 def test_dropping_the_hastings_term_fails(monkeypatch):
     propose = moves.Independence.propose
     monkeypatch.setattr(
