@@ -14,7 +14,8 @@ def equations(likelihood: str, design: Design) -> list[str]:
     parts += [smooth.label for smooth in formula.smooths]
     parts += [f"({' + '.join(g.effects)} | {g.name})" for g in design.groups.values()]
     parts += [offset.arguments[0].label for offset in formula.offsets]
-    return [f"y = {response.label}", likelihood, f"η = {' + '.join(parts) or 0}"]
+    naming = [] if response.label == "y" else [f"y = {response.label}"]
+    return [*naming, likelihood, f"η = {' + '.join(parts) or 0}"]
 
 
 def reading(link: Link, design: Design) -> str:
