@@ -19,6 +19,8 @@ from bayeszoo.samplers.modes import find_modes
 from bayeszoo.samplers.target import Target
 
 LONGER = 4  # draws worth under 1 / LONGER each are redrawn, this many steps apart
+# Draws worth fewer than this number, and less than this share, would fail even when redrawn.
+HOPELESS_ESS, HOPELESS_SHARE = 100, 1 / 40
 # nutpie's names for its statistics, and ArviZ's.
 _STATISTICS = {
     "diverging": "diverging",
@@ -80,7 +82,7 @@ class NUTS(Sampler):
         thin = self.thin or 1
         z, stats = self._chains(target, run, frame, tune, accept, thin)
         hopeless = stats["diverging"].any() or len(modes) > 1
-        if self.thin is None and not hopeless and _mixes_slowly(z, run):
+        if self.thin is None and not hopeless and _is_worth_redrawing(z, run):
             # Short, slow chains look healthiest just when they have all missed a long tail.
             thin = LONGER
             z, stats = self._chains(target, run, frame, tune, accept, thin)
@@ -159,9 +161,10 @@ class NUTS(Sampler):
 
 
 @np.errstate(all="ignore")
-def _mixes_slowly(z: Array, run: Run) -> bool:
+def _is_worth_redrawing(z: Array, run: Run) -> bool:
     by_chain = z.T.reshape(-1, run.chains, run.draws)
-    return bool((array_stats.ess(by_chain, method="mean") < run.total / LONGER).any())
+    least = np.fmin.reduce(array_stats.ess(by_chain, method="mean"))
+    return bool(min(HOPELESS_ESS, HOPELESS_SHARE * run.total) <= least < run.total / LONGER)
 
 
 def _whitened_model(target: Target, frame: Frame, errors: list[Exception]) -> Any:
