@@ -73,6 +73,12 @@ class Terms:
     def labels(self) -> tuple[str, ...]:
         return self.layout.labels
 
+    @property
+    def monotonic_columns(self) -> list[range]:
+        """Those of each `mo()` with three or more levels. Two are monotonic under any prior."""
+        spans = zip(self.formula.terms, self.layout.term_columns, strict=True)
+        return [span for (first, *_), span in spans if first.function == "mo" and len(span) > 1]
+
     def encode(self, rows: Evaluated) -> dict[str, Array]:
         return self._with_other_terms(self._predictors(rows)[0], rows)
 

@@ -63,20 +63,13 @@ class Linear(WithNoise):
         plain = rows.arrays.keys() <= {"predictors", "response", "offset"}
         return sufficient_rows(rows) if plain else super().condensed(rows)
 
-    def reparameterisations(
+    def _shrunk_given_scales(
         self, design: Design, rows: Rows, model: pm.Model
     ) -> tuple[Reparameterisation, ...]:
-        usual = super().reparameterisations(design, rows, model)
-        if (
-            not self.shrinkage
-            or "tau" in self.fixed
-            or self.parameter_formulas
-            or self.has_known_errors
-        ):
-            return usual
-        slopes = self.priors(design).slopes
-        shrunk = given_scales(slopes, self.shrinkage.penalty, design, rows, model)
-        return (*usual, *intercept_given_noise(rows, model), shrunk)
+        if self.parameter_formulas or self.has_known_errors:
+            return super()._shrunk_given_scales(design, rows, model)
+        shrunk = given_scales(self, design, rows, model, 1 / model["sigma"] ** 2, is_normal=True)
+        return (*intercept_given_noise(rows, model), shrunk)
 
     def problem(self, design: Design, rows: Rows) -> Problem:
         problem, priors = super().problem(design, rows), self.priors(design)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, fields
 
+from bayeszoo.errors import InputError
 from bayeszoo.models.families.linear import Linear
-from bayeszoo.models.priors.prior import Prior
+from bayeszoo.models.priors.prior import Prior, split_shrinkage
 from bayeszoo.models.priors.shrinkage import LASSO, RIDGE, Shrinkage
 
 
@@ -21,10 +22,14 @@ class Ridge(Linear):
 
     penalty = RIDGE
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if prior := split_shrinkage(self.coefficients)[0]:
+            raise InputError(f"{type(self).__name__} shrinks already. For {prior}, use Linear.")
+
     @property
     def equation(self) -> str:
-        slopes = "Normal" if self.penalty is RIDGE else "Laplace"
-        return f"{super().equation}; slopes ~ {slopes}(0, tau)"
+        return f"{super().equation}; {self.shrinkage.equation}"
 
     @property
     def shrinkage(self) -> Shrinkage:

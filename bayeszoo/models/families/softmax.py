@@ -47,6 +47,10 @@ class Softmax(Regression):
         design = super().design(data, constants)
         if design.formula.offsets:
             raise InputError("Softmax takes no offset, because it has an η for each class.")
+        if design.terms.monotonic_columns:
+            raise InputError(
+                "Softmax takes no mo(), because its classes have no order to rise in. Use Ordinal."
+            )
         return design
 
     def coords(self, design: Design) -> dict[str, list[str]]:
@@ -86,6 +90,9 @@ class Softmax(Regression):
             columns = np.unique(positions // width)
             if len(positions) < len(columns) * width:
                 raise InputError("A prior for one class of a term needs one for its other classes.")
+            if self.shrinkage:
+                prior = self.shrinkage.prior_by_class(design.terms.geometry, columns, width)
+                return Block(prior, grid[columns])
             axes = design.terms.geometry.whitened(columns)
             arguments = {"mu": np.zeros((len(columns), width)), "sigma": PRIOR_WIDTH / axes.scales}
             return Block(ResolvedPrior(Contrasts, arguments, axes.mixing), grid[columns])

@@ -11,6 +11,11 @@ import pymc as pm
 from bayeszoo.errors import InputError, require_between, require_choice
 from bayeszoo.models.priors.resolved import DISTRIBUTIONS, ResolvedPrior
 
+# Priors that are no single distribution of PyMC's, with the arguments that each takes.
+SHRINKAGE = {"Horseshoe": ["expected", "slab"], "Ridge": ["tau"], "Lasso": ["tau"]}
+# Among priors by term, this stands for all the others, as it does for columns in a formula.
+OTHERS = "."
+
 
 @dataclass(frozen=True, init=False, repr=False)
 class Prior:
@@ -19,14 +24,15 @@ class Prior:
     Example:
         `Prior("Normal", mu=0, sigma=1)`, `Prior("HalfFlat")`, or over several slopes
         `Prior("MvNormal", mu=[0, 0], cov=[[1, 0.5], [0.5, 1]])`. The correlations of group
-        effects take `Prior("LKJ", eta=1)`.
+        effects take `Prior("LKJ", eta=1)`. Slopes are shrunk together by `Prior("Ridge")`,
+        `Prior("Lasso")` or `Prior("Horseshoe", expected=5)`.
     """
 
     distribution: str
     _arguments: tuple[tuple[str, Any], ...]
 
     def __init__(self, distribution: str, /, **arguments: Any) -> None:
-        require_choice("prior distribution", distribution, (*DISTRIBUTIONS, "LKJ"))
+        require_choice("prior distribution", distribution, (*DISTRIBUTIONS, "LKJ", *SHRINKAGE))
         for name in arguments:
             require_choice(f"argument of {distribution}:", name, _argument_names(distribution))
         frozen = tuple((name, _frozen(name, value)) for name, value in arguments.items())
@@ -34,6 +40,10 @@ class Prior:
         object.__setattr__(self, "_arguments", frozen)
         if distribution == "LKJ":
             require_between("LKJ's eta", self.arguments.get("eta"))
+            return
+        if self.shrinks:
+            for name, value in frozen:
+                require_between(f"{distribution}'s {name}", value)
             return
         try:
             density = self.law().log_density_at_centre()
@@ -46,10 +56,20 @@ class Prior:
     def arguments(self) -> dict[str, Any]:
         return dict(self._arguments)
 
+    @property
+    def shrinks(self) -> bool:
+        """Whether this is one prior over many slopes, which share a scale."""
+        return self.distribution in SHRINKAGE
+
     def law(self) -> ResolvedPrior:
         """This prior in the form that a family's `default_scales` returns."""
         if self.distribution == "LKJ":
             raise InputError("LKJ is a prior for the correlations of group effects: use cor=.")
+        if self.shrinks:
+            raise InputError(
+                f"{self.distribution} is one prior over all the slopes. Give it as coefficients=, "
+                f"or to spare some terms as coefficients={{'x': prior, {OTHERS!r}: {self}}}."
+            )
         arrays = {name: np.array(value, dtype=float) for name, value in self._arguments}
         return ResolvedPrior(getattr(pm, self.distribution), arrays)
 
@@ -58,8 +78,19 @@ class Prior:
         return f"Prior({self.distribution!r}{arguments})"
 
 
+def split_shrinkage(coefficients: Any) -> tuple[Prior | None, Any]:
+    """The shrinkage prior in that setting, if there is one, and what is left of the setting."""
+    by_term = isinstance(coefficients, Mapping)
+    prior = coefficients.get(OTHERS) if by_term else coefficients
+    if not (isinstance(prior, Prior) and prior.shrinks):
+        return None, coefficients
+    return prior, {k: v for k, v in coefficients.items() if k != OTHERS} if by_term else None
+
+
 def listed_priors(name: str, setting: object, *, several: bool = True) -> list[Prior]:
     """The priors in a setting, which is one of them, a dict of `several`, or None."""
+    if name == "coefficients":
+        setting = split_shrinkage(setting)[1]
     if several and isinstance(setting, Mapping):
         given = {repr(key): item for key, item in setting.items()}
     else:
@@ -88,6 +119,8 @@ def check_scale(name: str, setting: object) -> None:
 def _argument_names(distribution: str) -> list[str]:
     if distribution == "LKJ":
         return ["eta"]
+    if distribution in SHRINKAGE:
+        return SHRINKAGE[distribution]
     accepted = inspect.signature(getattr(pm, distribution).dist).parameters
     hidden = {"args", "kwargs", "size", "shape", "lower" if distribution == "MvNormal" else ""}
     return [name for name in accepted if name not in hidden]

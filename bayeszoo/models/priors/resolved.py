@@ -32,6 +32,37 @@ class ScaledBy:
     parameter: str
     factor: Array
 
+    def declare(self, name: str) -> Tensor:
+        """What multiplies the factor, in the current model's variable of this name."""
+        return pm.modelcontext(None)[self.parameter]
+
+    def __str__(self) -> str:
+        return self.parameter
+
+
+@dataclass(frozen=True, eq=False)
+class LocallyScaled(ScaledBy):
+    """The regularised horseshoe's scales. With τ the parameter, element j has the precision
+
+        1 / (τ λⱼ)² + 1 / c²,    λⱼ ~ HalfCauchy(1),    c² ~ InverseGamma(2, 2 slab²).
+
+    So most stay near τ, and those that escape it follow a Student-t with 4 degrees of freedom.
+    """
+
+    slab: float
+
+    def declare(self, name: str) -> Tensor:
+        pm.HalfCauchy(f"_{name}_local", 1.0, shape=len(self.factor))
+        pm.InverseGamma(f"_{name}_slab", 2.0, pm.Data(f"{name}_slab_beta", 2 * self.slab**2))
+        return 1 / pt.sqrt(self.precision(name, pm.modelcontext(None)))
+
+    def precision(self, name: str, model: pm.Model) -> Tensor:
+        unbounded = model[self.parameter] * model[f"_{name}_local"]
+        return 1 / pt.sqr(unbounded) + 1 / model[f"_{name}_slab"]
+
+    def __str__(self) -> str:
+        return f"{self.parameter} × its local scale, within a slab of {self.slab:.4g}"
+
 
 @dataclass(frozen=True, eq=False)
 class ResolvedPrior:
@@ -52,7 +83,6 @@ class ResolvedPrior:
 
     def declare(self, name: str, *, shift: Tensor | None = None, **shape: Any) -> Tensor:
         """Add the variable to the current model. `shift` is added to its `mu`."""
-        model = pm.modelcontext(None)
         arguments = {}
         for key, value in self.arguments.items():
             # As data, not constants, so that fits on other rows have an equal graph.
@@ -61,7 +91,7 @@ class ResolvedPrior:
                 number = np.full(len(self.mixing), number)
             data = pm.Data(f"{name}_{key}", number)
             data = pt.specify_broadcastable(data, *np.flatnonzero(np.equal(number.shape, 1)))
-            arguments[key] = model[value.parameter] * data if isinstance(value, ScaledBy) else data
+            arguments[key] = value.declare(name) * data if isinstance(value, ScaledBy) else data
         if shift is not None:
             arguments["mu"] = arguments["mu"] + shift
         if self.mixing is None:
@@ -131,7 +161,7 @@ class ResolvedPrior:
 
         def shown(value: Any) -> str:
             if isinstance(value, ScaledBy):
-                return f"{shown(value.factor)} × {value.parameter}"
+                return f"{shown(value.factor)} × {value}"
             flat = np.ravel(value)
             if position is not None and self.family is not pm.MvNormal:
                 flat = flat[[position % len(flat)]]

@@ -21,8 +21,9 @@ from bayeszoo.graphs.problem import ROW, Problem, Reparameterisation
 from bayeszoo.models.base import declare_rows
 from bayeszoo.models.criticism import Draws
 from bayeszoo.models.predictor import Predictor
-from bayeszoo.models.priors.prior import Prior
+from bayeszoo.models.priors.prior import Prior, split_shrinkage
 from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.priors.shrinkage import Horseshoe, Shrinkage
 from bayeszoo.models.regression import wording
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.family import Parameters as Parameters
@@ -35,7 +36,9 @@ from bayeszoo.models.regression.recording import Recorded
 from bayeszoo.models.regression.reparameterisation import with_latent_terms
 from bayeszoo.models.regression.resolving import LatentTerms, latent_terms, resolve_priors
 from bayeszoo.models.regression.separation import separation_findings
+from bayeszoo.models.regression.shrinkage_funnel import given_scales
 from bayeszoo.models.regression.slopes import Block, Slopes
+from bayeszoo.models.regression.working import row_information
 
 MIN_SMOOTH_ROWS = 4
 
@@ -46,7 +49,8 @@ class Regression(Recorded):
 
     Attributes:
         intercept: A prior on the intercept that `summary` prints.
-        coefficients: One prior for all slopes of the main formula, or priors by term or label.
+        coefficients: One prior for all slopes of the main formula, or priors by term or label,
+            with `"."` for all the others.
         baseline: The reference level of factors, by column.
         sd: One prior for the scales of all group terms and smooths, or priors by their labels.
         cor: An LKJ prior on the correlations between a group's effects.
@@ -103,6 +107,11 @@ class Regression(Recorded):
 
     # The priors.
 
+    @property
+    def shrinkage(self) -> Shrinkage | None:
+        prior = split_shrinkage(self.coefficients)[0]
+        return Shrinkage.named_by(prior) if prior else None
+
     def priors(self, design: Design) -> Priors:
         """Those that a saved fit was made with, or else those that the settings give today."""
         if "priors" in design.constants:
@@ -137,6 +146,9 @@ class Regression(Recorded):
         def default(columns: Array) -> Block:
             if self.shrinkage:
                 axes = self.shrinkage.axes(design.terms.geometry, columns)
+                if isinstance(self.shrinkage, Horseshoe):
+                    prior = self.shrinkage.slopes_prior(axes.scales, spread)
+                    return Block(replace(prior, mixing=axes.mixing), columns)
             elif type(self).default_slopes is Family.default_slopes:
                 axes = design.terms.geometry.whitened(columns)
             else:  # a subclass's own prior is on the slopes as printed
@@ -144,7 +156,7 @@ class Regression(Recorded):
             prior = self.default_slopes(spread, axes.scales)
             return Block(replace(prior, mixing=axes.mixing), columns)
 
-        return Slopes.of_terms(design.terms, given, default)
+        return Slopes.of_terms(design.terms, given, default, spread)
 
     # The graph.
 
@@ -205,7 +217,8 @@ class Regression(Recorded):
             model,
             row_weights=model["multiplicity"],
             reparameterisations=self.reparameterisations(design, rows, model),
-            unimodal=self.log_concave and not self._may_have_second_mode(priors),
+            unimodal=isinstance(self.shrinkage, Horseshoe)
+            or (self.log_concave and not self._may_have_second_mode(priors)),
         )
         return with_latent_terms(problem, self, design, rows)
 
@@ -225,7 +238,15 @@ class Regression(Recorded):
             r for terms in design.all_terms.values() for r in centred_intercept(terms, model)
         ]
         unmixed = [r for part in self.priors(design).parts for r in part.slopes.unmixing(model)]
-        return (*centred, *unmixed)
+        if not self.shrinkage or "tau" in self.fixed:
+            return (*centred, *unmixed)
+        return (*centred, *unmixed, *self._shrunk_given_scales(design, rows, model))
+
+    def _shrunk_given_scales(
+        self, design: Design, rows: Rows, model: pm.Model
+    ) -> tuple[Reparameterisation, ...]:
+        information = row_information(self, design, rows, model)
+        return (given_scales(self, design, rows, model, information),)
 
     def _may_have_second_mode(self, priors: Priors) -> bool:
         """A prior that pulls against the data can make one, and so can a second formula."""

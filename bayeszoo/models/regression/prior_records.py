@@ -7,7 +7,8 @@ import numpy as np
 import pymc as pm
 
 from bayeszoo.models.distributions import Contrasts, SortedNormal
-from bayeszoo.models.priors.resolved import DISTRIBUTIONS, ResolvedPrior, ScaledBy
+from bayeszoo.models.priors.monotonic import Monotonic
+from bayeszoo.models.priors.resolved import DISTRIBUTIONS, LocallyScaled, ResolvedPrior, ScaledBy
 from bayeszoo.models.regression.priors import Priors
 from bayeszoo.models.regression.resolving import LatentTerms
 from bayeszoo.models.regression.slopes import Block, Slopes
@@ -71,20 +72,31 @@ def priors_from(record: dict[str, Any], terms: LatentTerms, parameter: str | Non
 def _record(prior: ResolvedPrior | float | None) -> Any:
     if not isinstance(prior, ResolvedPrior):
         return prior
-    arguments = {
-        name: {"times": value.parameter, "factor": value.factor}
-        if isinstance(value, ScaledBy)
-        else np.asarray(value, dtype=float)
-        for name, value in prior.arguments.items()
-    }
-    return {"distribution": prior.family.__name__, "arguments": arguments, "mixing": prior.mixing}
+    arguments = {name: _argument_record(value) for name, value in prior.arguments.items()}
+    record = {"distribution": prior.family.__name__, "arguments": arguments, "mixing": prior.mixing}
+    return record | ({"steps": prior.steps} if isinstance(prior, Monotonic) else {})
+
+
+def _argument_record(value: Any) -> Any:
+    if not isinstance(value, ScaledBy):
+        return np.asarray(value, dtype=float)
+    slab = {"slab": value.slab} if isinstance(value, LocallyScaled) else {}
+    return {"times": value.parameter, "factor": value.factor, **slab}
 
 
 def _prior(record: Any) -> Any:
     if not isinstance(record, dict):
         return record
-    arguments = {
-        name: ScaledBy(value["times"], value["factor"]) if isinstance(value, dict) else value
-        for name, value in record["arguments"].items()
-    }
-    return ResolvedPrior(_FAMILIES[record["distribution"]], arguments, record["mixing"])
+    family = _FAMILIES[record["distribution"]]
+    arguments = {name: _argument(value) for name, value in record["arguments"].items()}
+    if "steps" in record:
+        return Monotonic(family, arguments, steps=record["steps"])
+    return ResolvedPrior(family, arguments, record["mixing"])
+
+
+def _argument(record: Any) -> Any:
+    if not isinstance(record, dict):
+        return record
+    if "slab" in record:
+        return LocallyScaled(record["times"], record["factor"], record["slab"])
+    return ScaledBy(record["times"], record["factor"])

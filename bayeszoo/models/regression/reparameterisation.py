@@ -27,14 +27,14 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.graphs import triangles
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.ops import matrix_product
-from bayeszoo.graphs.problem import ROW, Problem, Reparameterisation
-from bayeszoo.models.priors.resolved import PRIOR_WIDTH, ResolvedPrior
+from bayeszoo.graphs.problem import Problem, Reparameterisation
+from bayeszoo.models.priors.resolved import PRIOR_WIDTH
+from bayeszoo.models.regression import working
 from bayeszoo.models.regression.latent import Latent, Smooth
 from bayeszoo.models.regression.links import IDENTITY
 from bayeszoo.models.regression.nesting import nesting_of
 from bayeszoo.models.regression.quasi_likelihood import (
     Approximation,
-    WorkingLikelihood,
     block_diagonal,
     diagonal_blocks,
     fit_quasi_likelihood,
@@ -68,17 +68,14 @@ def _with_main_terms(
     problem: Problem, regression: "Regression", design: Design, rows: Rows
 ) -> Problem:
     model, terms = problem.model, regression.priors(design).latent
-    additive = _has_even_noise(regression)
+    additive = working.has_even_noise(regression)
     approximation = _approximate(regression, design, rows)
     # The approximation's intercept is free even where cutpoints take its place.
     level = regression.level(model.named_vars) - regression.level(approximation.parameters)
     fixed = pt.zeros(terms[0].copies, "float64") + level
     if "coefficients" in model:
         fixed = pt.concatenate([fixed, model["coefficients"].ravel()])
-    precision_ratio = pt.constant(1.0, dtype="float64")
-    noise = _noise_scale(regression) if additive else None
-    if noise in approximation.parameters and noise in model:
-        precision_ratio = (pytensor.shared(approximation.parameters[noise]) / model[noise]) ** 2
+    precision_ratio = working.precision_ratio(regression, model, approximation.parameters)
 
     # A smooth's basis is orthogonal only if all rows weigh the same.
     even_rows = additive and not (
@@ -97,42 +94,14 @@ def _with_main_terms(
     )
 
 
-def _has_even_noise(regression: "Regression") -> bool:
-    """Whether the response is η plus noise of one size, censored or not."""
-    return regression.link_function is IDENTITY and "se" not in regression.known
-
-
-def _noise_scale(regression: "Regression") -> str | None:
-    """The own parameter that is in the response's units, as its default prior shows."""
-    narrow, wide = regression.default_scales(1.0), regression.default_scales(2.0)
-    scaled = (name for name in narrow if np.isclose(wide[name].centre(), 2 * narrow[name].centre()))
-    return next(scaled, None)
-
-
 def _approximate(regression: "Regression", design: Design, rows: Rows) -> Approximation:
-    priors, link = regression.priors(design), regression.link_function
-    classes, spread = priors.latent[0].classes, response_spread(regression, design)
-    # Here a parameter with a formula is the same on all rows.
-    defaults = regression.own_priors(spread)
-    scales: dict[str, ResolvedPrior | float] = {name: defaults[name] for name in priors.formulas}
-    with pm.Model(model=None, coords=regression.coords(design), check_bounds=False) as model:
-        parameters = replace(priors, scales={**priors.scales, **scales}).declare_scales()
-        if "boundary" in model.coords and priors.intercept:
-            parameters |= regression.declare_intercept(priors.intercept, None)
-        for name in ("response", *design.brought):
-            parameters[name] = pm.Data(name, rows.arrays[name].astype(float), dims=ROW)
-        parameters |= {k: pm.Data(k, number) for k, number in design.response.constants.items()}
-        eta = pm.Flat("eta", dims=(ROW, "class") if classes else ROW)
-        regression.observe(design, eta, parameters)
-    has_level = "Intercept" in regression.labels(design) and not classes
-    step = (spread if link is IDENTITY else min(spread, 1)) / 2
     return fit_quasi_likelihood(
-        WorkingLikelihood(model, rows, _has_even_noise(regression), step),
+        working.working_likelihood(regression, design, rows),
         rows,
-        priors.latent,
-        level=link.level(rows) if has_level else 0.0,
-        whitener=_fixed_whitener(design) / (PRIOR_WIDTH * spread),
-        reach=np.inf if link is IDENTITY else 2.0,
+        regression.priors(design).latent,
+        level=working.starting_level(regression, design, rows),
+        whitener=_fixed_whitener(design) / (PRIOR_WIDTH * response_spread(regression, design)),
+        reach=np.inf if regression.link_function is IDENTITY else 2.0,
     )
 
 

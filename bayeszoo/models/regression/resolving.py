@@ -12,7 +12,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.geometry import Geometry
 from bayeszoo.data.terms import Terms
 from bayeszoo.errors import InputError, listing, unknown
-from bayeszoo.models.priors.prior import Prior
+from bayeszoo.models.priors.prior import Prior, split_shrinkage
 from bayeszoo.models.priors.resolved import PRIOR_WIDTH, ResolvedPrior
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.latent import Grouped, Latent, Smooth
@@ -31,7 +31,7 @@ type LatentTerms = Mapping[str | None, list[Latent]]
 
 def resolve_priors(regression: "Regression", design: Design) -> Priors:
     spread, latent = response_spread(regression, design), regression.latent(design)
-    given = regression.coefficients
+    given = split_shrinkage(regression.coefficients)[1]
     formulas, scales = {}, {}
     for name, default in regression.own_priors(spread).items():
         setting = getattr(regression, name, None)
@@ -45,9 +45,17 @@ def resolve_priors(regression: "Regression", design: Design) -> Priors:
     slopes = regression.slopes(design, spread, given)
     if shrinkage := regression.shrinkage:
         if not slopes.defaulted.size:
-            name = type(regression).__name__
-            raise InputError(f"{name} has no slope left to shrink. Use Linear.")
-        scales["tau"] = shrinkage.tau_prior(spread, design.scales[slopes.defaulted])
+            raise InputError(
+                f"{type(regression).__name__} has no slope left to shrink. Use Linear, or leave "
+                "out the shrinkage prior."
+            )
+        noise = noise_scale(regression) if regression.link_function is IDENTITY else None
+        scales["tau"] = shrinkage.tau_prior(
+            spread,
+            design.scales[slopes.defaulted_columns],
+            len(design.training),
+            noise if noise in scales else None,
+        )
 
     intercept, centre = None, np.zeros_like(design.means)
     if regression.intercept:
@@ -68,6 +76,13 @@ def response_spread(family: Family, design: Design) -> float:
     if not 1e-100 < spread < 1e100:
         raise InputError(f"The response {design.response.label!r} is of too extreme a size.")
     return spread
+
+
+def noise_scale(family: Family) -> str | None:
+    """The own parameter that is in the response's units, as its default prior shows."""
+    narrow, wide = family.default_scales(1.0), family.default_scales(2.0)
+    scaled = (name for name in narrow if np.isclose(wide[name].centre(), 2 * narrow[name].centre()))
+    return next(scaled, None)
 
 
 def _split_by_ending(

@@ -1,6 +1,7 @@
 """Which prior each slope has, and how they enter the graph."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +15,9 @@ from bayeszoo.data.terms import Terms
 from bayeszoo.errors import InputError
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Reparameterisation
-from bayeszoo.models.priors.prior import Prior
-from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.priors.monotonic import Monotonic
+from bayeszoo.models.priors.prior import OTHERS, Prior
+from bayeszoo.models.priors.resolved import PRIOR_WIDTH, ResolvedPrior
 
 MAX_MIXING = 10
 
@@ -41,12 +43,19 @@ class Slopes:
         terms: Terms,
         given: Prior | Mapping[str, Prior] | None,
         default: Callable[[Array], Block],
+        spread: float = 1.0,
     ) -> "Slopes":
-        """As `assign`, with one slope for each of the terms' columns."""
-        shape = (len(terms.labels),)
-        slopes = cls.assign(
-            shape, given, lambda name: np.array(terms.columns_of(name), int), default
-        )
+        """As `assign`, with one slope for each of the terms' columns.
+
+        Args:
+            spread: How far η may be expected to range, which sets the default prior of `mo()`.
+        """
+
+        def locate(name: str) -> Array:
+            return np.array(terms.columns_of(name), int)
+
+        monotonic = [_monotonic(span, given, locate, spread) for span in terms.monotonic_columns]
+        slopes = cls.assign((len(terms.labels),), given, locate, default, monotonic)
         return replace(slopes, prefix=terms.prefix)
 
     @classmethod
@@ -56,20 +65,26 @@ class Slopes:
         given: Prior | Mapping[str, Prior] | None,
         locate: Callable[[str], Array],
         default: Callable[[Array], Block],
+        settled: Sequence[Block] = (),
     ) -> "Slopes":
         """Give each slope the user's prior for its label or else its term, or else the default.
 
         Args:
             locate: The positions that a term or label refers to.
             default: The default prior of the slopes at some positions.
+            settled: Slopes that have their prior already.
         """
         everything = np.arange(np.prod(shape))
         if isinstance(given, Prior):
             requests = [("coefficients", given, everything)]
         else:
-            requests = [(name, prior, locate(name)) for name, prior in (given or {}).items()]
-        blocks, free = [], everything
-        for name, prior, positions in sorted(requests, key=lambda request: len(request[2])):
+            requests = [
+                (name, prior, everything if name == OTHERS else locate(name))
+                for name, prior in (given or {}).items()
+            ]
+        blocks = list(settled)
+        free = np.setdiff1d(everything, [i for block in settled for i in block.positions])
+        for name, prior, positions in sorted(requests, key=lambda r: (len(r[2]), r[0] == OTHERS)):
             if not len(positions):
                 raise InputError(f"There is a prior for {name!r}, but no slope that it applies to.")
             unclaimed = np.isin(positions, free)
@@ -84,6 +99,10 @@ class Slopes:
     @property
     def name(self) -> str:
         return f"{self.prefix}coefficients"
+
+    @property
+    def defaulted_columns(self) -> Array:
+        return np.unique(self.defaulted // math.prod(self.shape[1:]))
 
     def variable_at(self, position: int) -> str:
         """The name of the random variable that holds a slope."""
@@ -122,6 +141,28 @@ class Slopes:
                 stand_in = model.rvs_to_values[model[self.variable_at(block.positions.flat[0])]]
                 slopes = pytensor.shared(block.prior.unmixing) @ stand_in
                 yield Reparameterisation(stand_in, pt.specify_shape(slopes, stand_in.type.shape))
+
+
+def _monotonic(
+    span: range,
+    given: Prior | Mapping[str, Prior] | None,
+    locate: Callable[[str], Array],
+    spread: float,
+) -> Block:
+    """The levels of one `mo()`. A user's prior is on the change from the lowest to the highest."""
+    by_term = given if isinstance(given, Mapping) else {OTHERS: given}
+    chosen = by_term.get(OTHERS)
+    for name in by_term.keys() - {OTHERS}:
+        if (positions := locate(name).tolist()) == list(span):
+            chosen = by_term[name]
+        elif set(positions) & set(span):
+            raise InputError(f"mo() takes one prior, on its whole change, and none for {name!r}.")
+    # As for the default slope of two even levels, whose column has a standard deviation of ½.
+    usual = ResolvedPrior(pm.Normal, {"mu": 0.0, "sigma": 2 * PRIOR_WIDTH * spread})
+    whole = chosen.law() if chosen else usual
+    if whole.centre().ndim:
+        raise InputError(f"mo() takes a prior on one number, its whole change, and not {chosen}.")
+    return Block(Monotonic(whole.family, whole.arguments, steps=len(span)), np.array(span))
 
 
 def _is_tangled(prior: ResolvedPrior) -> bool:

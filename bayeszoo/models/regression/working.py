@@ -1,0 +1,74 @@
+"""What a family's likelihood is like as a function of η, for changes of coordinates to go by."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+
+from bayeszoo._support.arrays import Array
+from bayeszoo.data.design import Design
+from bayeszoo.data.rows import Rows
+from bayeszoo.graphs.graph import Tensor
+from bayeszoo.graphs.problem import ROW
+from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.regression.links import IDENTITY
+from bayeszoo.models.regression.quasi_likelihood import WorkingLikelihood
+from bayeszoo.models.regression.resolving import noise_scale, response_spread
+
+if TYPE_CHECKING:
+    from bayeszoo.models.regression.base import Regression
+
+
+def has_even_noise(regression: "Regression") -> bool:
+    """Whether the response is η plus noise of one size, censored or not."""
+    return regression.link_function is IDENTITY and "se" not in regression.known
+
+
+def working_likelihood(regression: "Regression", design: Design, rows: Rows) -> WorkingLikelihood:
+    priors, spread = regression.priors(design), response_spread(regression, design)
+    # Here a parameter with a formula is the same on all rows.
+    defaults = regression.own_priors(spread)
+    scales: dict[str, ResolvedPrior | float] = {name: defaults[name] for name in priors.formulas}
+    with pm.Model(model=None, coords=regression.coords(design), check_bounds=False) as model:
+        parameters = replace(priors, scales={**priors.scales, **scales}).declare_scales()
+        if "boundary" in model.coords and priors.intercept:
+            parameters |= regression.declare_intercept(priors.intercept, None)
+        for name in ("response", *design.brought):
+            parameters[name] = pm.Data(name, rows.arrays[name].astype(float), dims=ROW)
+        parameters |= {k: pm.Data(k, number) for k, number in design.response.constants.items()}
+        eta = pm.Flat("eta", dims=(ROW, "class") if "class" in model.coords else ROW)
+        regression.observe(design, eta, parameters)
+    step = (spread if regression.link_function is IDENTITY else min(spread, 1)) / 2
+    return WorkingLikelihood(model, rows, has_even_noise(regression), step)
+
+
+def starting_level(regression: "Regression", design: Design, rows: Rows) -> float:
+    has_level = "Intercept" in regression.labels(design)
+    has_classes = "class" in regression.coords(design)
+    return regression.link_function.level(rows) if has_level and not has_classes else 0.0
+
+
+def precision_ratio(
+    regression: "Regression", model: pm.Model, parameters: Mapping[str, Array]
+) -> Tensor:
+    """The likelihood's curvature in η, as a multiple of what it is at these own parameters."""
+    noise = noise_scale(regression) if has_even_noise(regression) else None
+    if noise in parameters and noise in model:
+        return (pytensor.shared(parameters[noise]) / model[noise]) ** 2
+    return pt.constant(1.0, dtype="float64")
+
+
+def row_information(
+    regression: "Regression", design: Design, rows: Rows, model: pm.Model
+) -> Tensor:
+    """The mean curvature of a row's log likelihood, where η is the same on all rows."""
+    likelihood = working_likelihood(regression, design, rows)
+    width = len(model.coords.get("class", [None]))
+    eta = np.tile(starting_level(regression, design, rows) + rows.offset[:, None], width)
+    likelihood.refit(eta, fitted=1)
+    curvature = np.average(likelihood.weights(eta)[:, 0, 0], weights=rows.multiplicity)
+    return pytensor.shared(curvature) * precision_ratio(regression, model, likelihood.parameters)
