@@ -148,6 +148,10 @@ class Family(Model):
     def link_of(self, parameter: str) -> Link:
         return self.parameter_links.get(parameter, LOG)
 
+    def spread_of(self, parameter: str) -> float:
+        """How far a parameter with a formula may be expected to range, under its link."""
+        return 1.0
+
     def label_ending(self, parameter: str | None) -> str:
         """What follows the labels of a parameter's formula, as in `Wind | log(sigma)`."""
         return f" | {self.link_of(parameter).name}({parameter})" if parameter else ""
