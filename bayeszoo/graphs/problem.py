@@ -100,6 +100,7 @@ class Problem:
         closed_form: Builds the exact posterior, where there is one.
         supplied_sampler: Builds the only sampler that can fit the model, where that is so.
         unimodal: Whether the search for further modes can be skipped.
+        starts: Points for that search to climb from as well, as all value variables end to end.
         standard: How many of the last coordinates those have made about standard normal,
             whatever the others are. Modes and curvature are sought in the others alone.
         integrated: Whether they are exactly so, which amounts to integrating them out.
@@ -113,6 +114,7 @@ class Problem:
     closed_form: Callable[[], ClosedForm] | None = None
     supplied_sampler: Callable[[], SuppliedSampler] | None = None
     unimodal: bool = False
+    starts: tuple[Array, ...] = ()
     standard: int = 0
     integrated: bool = False
     latent: tuple[str, ...] = ()

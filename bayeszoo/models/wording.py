@@ -1,12 +1,16 @@
 """How a model puts itself into words, for its report."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 from bayeszoo.data.design import Design
 
 
 class Wording(ABC):
     """The part of a `Model` that reports call. Nothing here changes a number."""
+
+    # Whether predictions may bend along a number that the formula names plainly.
+    bends: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -82,7 +82,7 @@ class Plots(DrawPlots[FormulaPosterior]):
         if not (names := every[:MAX_PANELS]):
             return None
         averager = Averager(self.posterior, Estimand("population"), 400)
-        budget = 1.5e6 if self.design.groups else 1.5e7
+        budget = 1.5e6 if self.design.formula.all_groupings else 1.5e7
         panels = dependence_tables(averager, [[k] for k in names], self.prob, CURVE_POINTS, budget)
         tables = dict(zip(names, panels, strict=True))
         classes = self.design.response.reported_classes

@@ -71,7 +71,7 @@ class _Writer:
         idle = idle_columns(posterior)
         self.all_columns = [k for k in names if k not in idle and design.used[k].nunique() > 1]
         self.columns = self._most_telling(self.all_columns)
-        is_flexible = model.stepwise or not model.parametric
+        is_flexible = model.bends or model.stepwise or not model.parametric
         self.comparisons = [
             c for name in self.columns for c in comparisons(design, name, is_flexible)
         ]
@@ -82,7 +82,7 @@ class _Writer:
         estimand, count = Estimand("population"), len(design.training)
         predictions = sum(len(c.values) if isinstance(c, Curve) else 2 for c in self.comparisons)
         cost = max(predictions, 1) * max(len(design.response.names) - 1, 1)
-        if design.groups:
+        if design.formula.all_groupings:
             cost *= 10  # for the nodes of the average over them
         if posterior.predictor.is_linear:
             draws, limit = posterior.count, int(BUDGET * 10 / cost / max(len(design.labels), 1))

@@ -55,7 +55,9 @@ def extra_binomial_variation(rows: Rows, fitted: Array) -> Iterator[Finding]:
         )
 
 
-def outliers(rows: Rows, fitted: Array, sigma: float) -> Iterator[Finding]:
+def outliers(
+    rows: Rows, fitted: Array, sigma: float, remedy: str = "use Robust"
+) -> Iterator[Finding]:
     """Residuals too large for normal noise, measured against the spread of the other rows."""
     mean, variance = fitted
     leverage = np.minimum(variance / sigma**2, 0.9)
@@ -75,7 +77,7 @@ def outliers(rows: Rows, fitted: Array, sigma: float) -> Iterator[Finding]:
             "outliers",
             f"Outliers: {counted(len(far), 'row')}, with index {listing(worst_first, 5)}, up to "
             f"{farthest:.3g} from the fit, which is {farthest / sigma:.1f} times sigma. Check for "
-            "errors, or use Robust.",
+            f"errors, or {remedy}.",
         )
 
 

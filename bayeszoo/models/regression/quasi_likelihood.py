@@ -151,7 +151,7 @@ def fit_quasi_likelihood(
         likelihood.refit(eta, fitted)
         curvatures, scores = likelihood.weights(eta), likelihood.score(eta)
         information = (matrix.T @ block_diagonal(weights[..., None] * curvatures) @ matrix).tocsr()
-        priors = [_precision(term, v) for term, v in zip(terms, variances, strict=True)]
+        priors = [effect_precision(term, v) for term, v in zip(terms, variances, strict=True)]
         penalty = sparse.block_diag(
             [
                 sparse.kron(whitener.T @ whitener, sparse.eye_array(copies)),
@@ -172,7 +172,7 @@ def fit_quasi_likelihood(
         point, fitted = point + step * min(1, reach / moved), float(len(whitener))
         before = np.concatenate(variances)
         for k, term in enumerate(terms):
-            variances[k], used = _rescaled(term, approximation, k, variances[k])
+            variances[k], used = rescaled(term, approximation, k, variances[k])
             variances[k] = variances[k].clip(1e-4 * typical[k], 1e4 * typical[k])
             fitted += used
         if step @ gradient < 0.1 and np.allclose(np.concatenate(variances), before, 0.02, 0):
@@ -189,11 +189,11 @@ def _solved(precision: sparse.csc_array, right_side: Array, spans: Sequence[slic
     return cg(precision, right_side, rtol=1e-6, maxiter=500, M=guide)[0]
 
 
-def _precision(term: Latent, variances: Array) -> Array:
+def effect_precision(term: Latent, variances: Array) -> Array:
     return np.kron(term.centring.T / variances @ term.centring, np.eye(term.copies))
 
 
-def _rescaled(
+def rescaled(
     term: Latent, approximation: Approximation, k: int, variances: Array
 ) -> tuple[Array, float]:
     """A term's variances, and its effective number of parameters."""

@@ -54,7 +54,7 @@ def with_latent_terms(
     """A regression's problem, with a reparameterisation for each of its latent terms."""
     priors = regression.priors(design)
     secondary = [term for formula in priors.formulas.values() for term in formula.latent]
-    changes = [_of_secondary_term(problem.model, term, rows) for term in secondary]
+    changes = [of_secondary_term(problem.model, term, rows) for term in secondary]
     if priors.latent:
         problem = _with_main_terms(problem, regression, design, rows)
     return replace(
@@ -84,7 +84,7 @@ def _with_main_terms(
     last_is_standard = even_rows or not isinstance(terms[-1], Smooth)
     learnt = int((np.cumsum([term.size for term in terms]) <= MAX_LEARNT).sum())
     standard = terms[min(len(terms) - 1, learnt) if last_is_standard else learnt :]
-    changes = _of_main_terms(model, terms, approximation, fixed, precision_ratio)
+    changes = of_main_terms(model, terms, approximation, fixed, precision_ratio)
     return replace(
         problem,
         reparameterisations=(*changes, *problem.reparameterisations),
@@ -116,7 +116,7 @@ def _fixed_whitener(design: Design) -> Array:
     return whitener
 
 
-def _of_main_terms(
+def of_main_terms(
     model: pm.Model,
     terms: Sequence[Latent],
     approximation: Approximation,
@@ -160,7 +160,7 @@ def _of_main_terms(
     return tuple(reversed(changes))
 
 
-def _of_secondary_term(model: pm.Model, term: Latent, rows: Rows) -> Reparameterisation:
+def of_secondary_term(model: pm.Model, term: Latent, rows: Rows) -> Reparameterisation:
     """On a log or logit scale, each row has a precision of the order of one."""
     columns = term.matrix(rows)
     blocks = diagonal_blocks((columns.T @ columns).tocsr(), term.width)

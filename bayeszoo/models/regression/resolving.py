@@ -121,7 +121,11 @@ def latent_terms(regression: "Regression", design: Design) -> LatentTerms:
     for parameter, terms in design.all_terms.items():
         found[parameter] = []
         if terms.formula.smooths or terms.groups:
-            spread = 1.0 if parameter else response_spread(regression, design)
+            spread = (
+                regression.spread_of(parameter)
+                if parameter
+                else response_spread(regression, design)
+            )
             classes = [] if parameter else regression.coords(design).get("class", [])
             ending = regression.label_ending(parameter)
             both = [
