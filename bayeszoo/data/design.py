@@ -1,7 +1,7 @@
 """The Design: everything learnt from the training table that turns rows into arrays."""
 
 from collections.abc import Callable, Collection, Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import counted
 from bayeszoo.data import censoring, preparation, weighting, zones
+from bayeszoo.data.gaps import Gaps
 from bayeszoo.data.groups import Groups
 from bayeszoo.data.kinds import Dates, Numbers
 from bayeszoo.data.known import (
@@ -26,7 +27,7 @@ from bayeszoo.data.responses import Classes, Derived, Response, classes_or_numbe
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.terms import Terms, bare_name
 from bayeszoo.data.totals import totals_findings
-from bayeszoo.errors import InputError, listing, unknown
+from bayeszoo.errors import InputError, listing, unknown, warn
 from bayeszoo.findings import Finding
 from bayeszoo.formula import surprises
 from bayeszoo.formula.expressions import Expression
@@ -52,7 +53,7 @@ class Design:
         baseline: The reference level of factors, by column.
         reserved: Labels that belong to the model's other parameters.
         constants: What was learnt earlier from this same table, the formula's terms included.
-        impute: Whether to fill the gaps in predictors.
+        impute: Whether to fill the gaps in predictors, or `"multiple"`.
         drop_correlated: The correlation above which a term is left out.
         parameters: The formulas of a family's own parameters, by name.
         known: By name, the columns that come with the response, or one number for all rows.
@@ -62,6 +63,7 @@ class Design:
         complete: Which of the table's rows have no gap left after any imputation.
         used: Those rows, each as often as its count says, with times back in their own zones.
         training: Those rows, as arrays.
+        gaps: Under multiple imputation, where they are. `used` then has one set of values in them.
         survey: How they were drawn, if they have sampling weights.
         all_terms: Each linear predictor's terms, by its parameter, with None for η's.
     """
@@ -75,7 +77,7 @@ class Design:
         baseline: Mapping[str, Any] | None = None,
         reserved: Collection[str] = (),
         constants: Constants | None = None,
-        impute: bool = False,
+        impute: bool | str = False,
         drop_correlated: float | None = None,
         parameters: Mapping[str, str] | None = None,
         known: Mapping[str, str | float] | None = None,
@@ -101,21 +103,28 @@ class Design:
             self._learn_zones(source)
         time_zones = self.constants.get("time_zones", {})
         self.kinds |= {name: Dates(zone) for name, zone in time_zones.items()}
+        self.gaps: Gaps | None = None
         if impute and "impute" not in self.constants:
             self.constants["impute"] = preparation.learn_fills(
-                self.formula, self.expanded(self.table)
+                self.formula, self.expanded(self.table), impute == "multiple"
             )
-        self.findings += preparation.imputation_finding(
-            self.table, self.constants.get("impute", {})
-        )
+        if impute and impute != "multiple":
+            self.findings += preparation.imputation_finding(self.table, self.constants["impute"])
         filled = self._filled(self.table)
         required = filled.drop(columns=self.formula.columns_giving(MAY_BE_EMPTY))
         self.complete: Array = required.notna().all(axis=1).to_numpy()
         self._account_for_gaps(required, source.attrs.get(GAP_WORDS, {}))
         self.findings += totals_findings(self.table, self.complete, source)
 
-        used = filled if self.complete.all() else filled[self.complete]
+        used = self.table if impute == "multiple" else filled
+        used = used if self.complete.all() else used[self.complete]
         self.used = used = self.expanded(zones.restored(used, time_zones))
+        if impute == "multiple":
+            self.gaps = Gaps(self.formula, used, self.constants["impute"])
+            self.findings += self.gaps.findings()
+            if "first_guess" not in self.constants:
+                self.constants["first_guess"] = self.gaps.first_guess()
+            self.used = used = self.gaps.holding(self.constants["first_guess"])
         values = {factor: self.values(factor, used) for factor in self.formula.factors}
         if drop_correlated:
             found = preparation.correlated_terms(self.formula, values, drop_correlated)
@@ -195,6 +204,17 @@ class Design:
                 "pseudo-likelihood. Use bz.cross_validate."
             )
 
+    @property
+    def is_imputed(self) -> bool:
+        """Whether a fit pools several imputations."""
+        return bool(self.gaps and self.gaps.positions)
+
+    def require_not_imputed(self, what: str, advice: str) -> None:
+        if self.is_imputed:
+            raise InputError(
+                f"{what} needs one complete table, and impute='multiple' makes many. {advice}"
+            )
+
     def require_plain(self, what: str, advice: str) -> None:
         if self.formula.has_latent_terms:
             raise InputError(f"{what} takes no group terms or smooths. {advice}")
@@ -253,16 +273,41 @@ class Design:
 
     def typed(self, source: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         """These columns of new rows, read as in training, with any gaps that are to be filled."""
-        return self._filled(self._typed(source, names, copy=False))
+        table = self.with_gaps(source, names)
+        if self.gaps and table.filter(self.gaps.columns).isna().any(axis=None):
+            warn(
+                "Gaps in these rows take the training median or commonest level, which the "
+                "intervals treat as known. Only predictions and their scores allow for new gaps."
+            )
+        return self._filled(table)
+
+    def with_gaps(self, source: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        return self._typed(source, names, copy=False)
+
+    def training_as(self, table: pd.DataFrame, positions: Array) -> Rows:
+        """The training rows at these positions, if their predictors had been the table's."""
+        return self.training[positions].having(**self._of_terms(table, {}))
+
+    def completed_by(self, fills: Mapping[str, Array]) -> "Design":
+        """With these values in the gaps. All that was learnt, and so every prior, stays."""
+        assert self.gaps
+        other = copy(self)
+        other.constants = self.constants | {"imputed": dict(fills)}
+        other.used = self.gaps.holding(fills)
+        other.training = self.training_as(other.used, np.arange(len(self.used)))
+        return other
 
     def encode(self, table: pd.DataFrame, fixed: Mapping[Expression, Any]) -> Rows:
         """Encode typed, complete rows, with some factors' values given and not computed."""
+        arrays = self._of_terms(table, fixed) | self._known(table, OF_THE_RECORD)
+        return self._checked(Rows(table.index, arrays))
+
+    def _of_terms(self, table: pd.DataFrame, fixed: Mapping[Expression, Any]) -> dict[str, Array]:
         values = {
             f: fixed[f] if f in fixed else self.values(f, table) for f in self.formula.factors
         }
         evaluated = _Evaluated(self, table, values)
-        arrays = {k: v for t in self.all_terms.values() for k, v in t.encode(evaluated).items()}
-        return self._checked(Rows(table.index, arrays | self._known(table, OF_THE_RECORD)))
+        return {k: v for t in self.all_terms.values() for k, v in t.encode(evaluated).items()}
 
     def _with_response(self, rows: Rows, table: pd.DataFrame) -> Rows:
         if self.formula.response is None:

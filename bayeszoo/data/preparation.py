@@ -8,21 +8,32 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo._support.arrays import Array
+from bayeszoo.data.gaps import imputable
 from bayeszoo.errors import InputError, require_between, require_flag
 from bayeszoo.findings import Finding
 from bayeszoo.formula.terms import Formula
 
 
-def check_repairs(impute: object, drop_correlated: object) -> None:
-    require_flag("impute", impute)
+def check_repairs(
+    impute: object,
+    drop_correlated: object,
+    why_not_multiple: str = "a baseline has no posterior to draw the gaps from",
+) -> None:
+    if not isinstance(impute, str):
+        require_flag("impute", impute)
+    elif impute != "multiple":
+        raise InputError(f"impute must be True, False or 'multiple', not {impute!r}.")
+    elif why_not_multiple:
+        raise InputError(f"impute='multiple' does not apply: {why_not_multiple}. Use impute=True.")
     if drop_correlated is not None:
         require_between("drop_correlated", drop_correlated, 0, 1)
 
 
-def learn_fills(formula: Formula, table: pd.DataFrame) -> dict[str, Any]:
+def learn_fills(formula: Formula, table: pd.DataFrame, multiple: bool) -> dict[str, Any]:
     """Each predictor's median or commonest level. Responses, offsets and groups get none."""
     rows = table.dropna(subset=formula.response_columns)
     names = [name for factor in formula.factors for name in factor.columns]
+    names = imputable(formula, table) if multiple else names
     as_levels = {name for f in formula.factors if f.function == "C" for name in f.columns}
     fills = {}
     for name in dict.fromkeys(names):

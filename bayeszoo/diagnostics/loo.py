@@ -37,6 +37,7 @@ class Loo:
     pointwise: pd.DataFrame
     mcse: float
     _max_k: float = MAX_K
+    _unscored: int = 0
 
     @property
     def elpd(self) -> float:
@@ -82,6 +83,11 @@ class Loo:
 
     def __repr__(self) -> str:
         figures = f"elpd {self.elpd:.1f} ± {self.se:.1f}; {self.p:.1f} effective parameters."
+        if self._unscored:
+            figures += (
+                f" It scores the {counted(len(self.pointwise), 'complete row')}, and not the "
+                f"{self._unscored:,} with imputed values."
+            )
         return f"{figures} {self.doubts}".strip()
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.runtime import Runtime, blocks
+from bayeszoo.diagnostics import pooling
 from bayeszoo.diagnostics.chains import effective_size, r_hat, ranked, split
 
 TAILS = (0.05, 0.95)
@@ -65,14 +66,15 @@ def monte_carlo_errors(draws: dict[str, Array], trace: xr.DataTree) -> pd.DataFr
     """The Monte Carlo error of each mean, with effective sample sizes and R-hat."""
     if not draws:
         return pd.DataFrame(columns=COLUMNS, dtype=float)
-    measure = partial(_errors, origin=resampled_from(trace))
-    return pd.DataFrame(_in_blocks(measure, [list(draws.values())]), list(draws), COLUMNS)
+    table = pd.DataFrame(_in_blocks(_measure(trace), [list(draws.values())]), list(draws), COLUMNS)
+    # Imputations are meant to differ, so R-hat compares only the chains of one.
+    return table.assign(r_hat=pooling.worst_r_hat(trace)) if pooling.GROUP in trace else table
 
 
 def posterior_errors(trace: xr.DataTree, runtime: Runtime) -> pd.DataFrame:
     """`monte_carlo_errors` for every scalar in the posterior, of which there may be thousands."""
-    posterior, measure = trace["posterior"], partial(_errors, origin=resampled_from(trace))
-    table = _in_blocks(measure, _variables(posterior), runtime)
+    posterior = trace["posterior"]
+    table = _in_blocks(_measure(trace), _variables(posterior), runtime)
     return pd.DataFrame(table, scalar_names(posterior), COLUMNS)
 
 
@@ -138,8 +140,12 @@ def _in_blocks(
     return np.concatenate(runtime.map(lambda v: measure(np.ascontiguousarray(v, float)), parts))
 
 
+def _measure(trace: xr.DataTree) -> Callable[[Array], Array]:
+    return partial(_errors, origin=resampled_from(trace), imputation=pooling.imputation_of(trace))
+
+
 @np.errstate(all="ignore")
-def _errors(values: Array, origin: Array | None) -> Array:
+def _errors(values: Array, origin: Array | None, imputation: Array | None) -> Array:
     """A row of `COLUMNS` for each scalar, which is empty if it is constant or not finite."""
     centred = values - values.mean(axis=(1, 2), keepdims=True)
     flat = centred.reshape(len(values), -1)
@@ -147,9 +153,12 @@ def _errors(values: Array, origin: Array | None) -> Array:
     usable = np.isfinite(spread) & (np.ptp(flat, axis=1) > 0)
     table = np.full((len(values), len(COLUMNS)), np.nan)
     if usable.any():
-        measures = (
-            _of_chains(values[usable]) if origin is None else _of_resampled(flat[usable], origin)
-        )
+        if imputation is not None:
+            measures = _of_pooled(flat[usable], imputation)
+        elif origin is not None:
+            measures = _of_resampled(flat[usable], origin)
+        else:
+            measures = _of_chains(values[usable])
         table[usable] = np.transpose(measures)
         table[:, 0] *= spread
     return table
@@ -180,6 +189,16 @@ def _tail_ends(ascending: Array) -> Array:
     places = np.multiply(TAILS, ascending.shape[1] - 1)
     below, above = ascending[:, places.astype(int)], ascending[:, np.ceil(places).astype(int)]
     return (below + places % 1 * (above - below)).T[..., None]
+
+
+def _of_pooled(flat: Array, imputation: Array) -> list[Array]:
+    ranks = ranked(flat[:, None])
+    low, high = _tail_ends(ranks.ascending)
+    for_mean, bulk, *tails = (
+        pooling.pooled_size(values, imputation)
+        for values in (flat, ranks.scores[:, 0], flat <= low, flat >= high)
+    )
+    return [1 / np.sqrt(for_mean), bulk, np.minimum(*tails), np.full(len(flat), np.nan)]
 
 
 def _of_resampled(flat: Array, origin: Array) -> list[Array]:

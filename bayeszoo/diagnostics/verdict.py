@@ -10,6 +10,7 @@ import xarray as xr
 from bayeszoo._support import pareto
 from bayeszoo._support.runtime import Runtime
 from bayeszoo._support.text import counted
+from bayeszoo.diagnostics import pooling
 from bayeszoo.diagnostics.monte_carlo_error import (
     assured_size,
     extremes,
@@ -31,6 +32,7 @@ def diagnose(idata: xr.DataTree) -> Verdict:
 
     Chains are checked by R-hat and effective sample size, HMC and NUTS also by their divergences
     and energy, and importance sampling by the Pareto k and effective size of its weights.
+    Draws that pool imputations are judged by each imputation's own checks, and by their number.
 
     Args:
         idata: The result of `sample` or `pm.sample`, or a fit's `idata`.
@@ -44,6 +46,8 @@ def diagnose(idata: xr.DataTree) -> Verdict:
 
 
 def verdict_on(idata: xr.DataTree, runtime: Runtime) -> Verdict:
+    if pooling.GROUP in idata:
+        return Verdict(tuple(pooling.pooled_findings(idata)))
     stats = idata["sample_stats"] if "sample_stats" in idata else xr.DataTree()
     name = "HMC" if idata.attrs.get("sampler") == "hmc" else "NUTS"
     paths = [*_trajectories(stats, name), *_stuck_chain(stats)]

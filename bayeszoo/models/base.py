@@ -37,14 +37,15 @@ class Model(Wording, Criticism):
     Attributes:
         formula: Such as `"y ~ x + log(z)"`.
         impute: Whether to fill gaps in predictors with the training median or commonest level.
-            Otherwise rows with gaps are dropped.
+            With `"multiple"`, a regression draws them many times, and its intervals allow for
+            that. Otherwise rows with gaps are dropped.
         drop_correlated: Leave out a numeric term whose correlation with an earlier one is above
             this in size.
     """
 
     formula: str
     _: KW_ONLY
-    impute: bool = False
+    impute: bool | Literal["multiple"] = False
     drop_correlated: float | None = None
 
     # A working likelihood is not meant to describe the data, so intervals must be robust ones.
@@ -82,7 +83,19 @@ class Model(Wording, Criticism):
 
     def __post_init__(self) -> None:
         read_tokens(self.formula)
-        check_repairs(self.impute, self.drop_correlated)
+        check_repairs(self.impute, self.drop_correlated, self._why_no_imputations)
+
+    @property
+    def _why_no_imputations(self) -> str:
+        """A gap is drawn by its own row's likelihood, so there must be one, and a true one."""
+        name = type(self).__name__
+        if self.likelihood_kind != "response" or not self.parametric or self.stepwise:
+            return f"it is for regressions, and {name} is not one"
+        if self.working_likelihood:
+            return f"the likelihood of {name} is not meant to describe the data"
+        if getattr(self, "sampling_weights", None) is not None:
+            return "sampling_weights give only a pseudo-likelihood"
+        return ""
 
     @classmethod
     def family(cls) -> str:

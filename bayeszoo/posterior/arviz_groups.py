@@ -21,11 +21,13 @@ PRIOR_DRAWS = 1000
 
 def formula_groups(posterior: FormulaPosterior) -> xr.DataTree:
     model, design, rows = posterior.model, posterior.design, posterior.numbered_rows
+    rows = rows[posterior.scored]
     _require_room(posterior, len(rows))
     tree, rng = posterior.idata.copy(), np.random.default_rng(posterior.seed_for_simulation())
-    like = {"y": xr.DataArray(np.empty(len(rows)), {ROW: np.arange(len(rows))})}
+    like = {"y": xr.DataArray(np.empty(len(rows)), {ROW: rows.arrays["position"]})}
     if "observed_data" in tree:
-        tree["observed_data"] = tree["observed_data"].to_dataset().assign_coords(like["y"].coords)
+        observed = tree["observed_data"].to_dataset().isel({ROW: posterior.scored})
+        tree["observed_data"] = observed.assign_coords(like["y"].coords)
         if len(replicates := posterior.predictor.replicate(rows, rng)) == posterior.count:
             tree["posterior_predictive"] = _group(posterior, {"y": replicates}, like)
     if model.likelihood_kind != "pseudo" and not design.survey:

@@ -46,6 +46,11 @@ class Posterior:
         """The labels of the units that leave-one-out leaves out."""
         return pd.Index(list(self._stored_likelihood))
 
+    @property
+    def unscored(self) -> int:
+        """How many more were fitted, which have gaps."""
+        return 0
+
     def over_observations[T](self, work: Pointwise[T], title: str) -> list[T]:
         """Apply `work` to all the observations, in as many blocks as memory calls for."""
         columns = [values.ravel() for values in self._stored_likelihood.values()]
@@ -118,7 +123,7 @@ class Posterior:
             by_chain = {"elpd": by_draw.reshape(self.options.chains, -1)}
             error = monte_carlo_errors(by_chain, self.idata)["mcse"].fillna(0).item()
         table = pd.DataFrame(values, self.observations, ["elpd", "p", "pareto_k"])
-        return Loo(table, error, max_k(len(by_draw)))
+        return Loo(table, error, max_k(len(by_draw)), self.unscored)
 
     def r_eff_of(self, count: int) -> float:
         """What each of `count` evenly spaced draws is worth in independent ones."""

@@ -59,6 +59,8 @@ def _near_separation(posterior: FormulaPosterior) -> Iterator[Finding]:
     model, design = posterior.model, posterior.design
     if not isinstance(model, Regression) or not design.response.discrete:
         return
+    if design.is_imputed:  # the peak would be that of one table, and the mean that of all
+        return
     slopes = model.labels(design).get("coefficients", [])
     skewed = [label for label in slopes if abs(stats.skew(posterior.by_label[label])) > SKEWED]
     if not skewed or design.formula.has_latent_terms or model.coefficients or design.survey:

@@ -40,6 +40,7 @@ def posterior_mode(posterior: FormulaPosterior) -> pd.Series:
         raise InputError(f"{type(model).__name__} has no posterior mode. Use the summary's means.")
     if not posterior.by_label:
         raise InputError("Every parameter is fixed, so there is no mode to find.")
+    design.require_not_imputed("The posterior mode", "Use the summary's means.")
     design.require_plain("The posterior mode", "Its density is greatest where a scale is zero.")
     problem = model.problem(design, design.training)
     modes = find_modes(Target(problem, posterior.options.runtime))
@@ -70,6 +71,7 @@ def mle(model: Model, data: pd.DataFrame) -> MaximumLikelihood:
     model = model.without_priors()
     design = design_for(model, data)
     design.require_plain("Maximum likelihood", "Use bz.fit.")
+    design.require_not_imputed("Maximum likelihood", "Use bz.fit.")
     _require_maximum(design)
     problem = model.problem(design, design.training)
     modes = find_modes(Target(problem, Runtime()))

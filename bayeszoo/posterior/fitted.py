@@ -16,6 +16,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import with_covariance
+from bayeszoo.diagnostics.verdict import verdict_on
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
 from bayeszoo.graphs.problem import ROW
@@ -24,6 +25,7 @@ from bayeszoo.models.predictor import Predictor
 from bayeszoo.models.regression.base import Regression
 from bayeszoo.posterior.base import Pointwise, Posterior
 from bayeszoo.posterior.design_based import design_based_draws
+from bayeszoo.posterior.imputation import sample_with_gaps
 from bayeszoo.posterior.sampling import Options, solve
 
 BLOCK_ELEMENTS = 2**17
@@ -48,8 +50,13 @@ class FormulaPosterior(Posterior):
         cls, model: Model, design: Design, rows: Rows, options: Options
     ) -> "FormulaPosterior":
         """Fit encoded rows, under the priors that the design's training rows imply."""
-        idata, verdict = solve(model.problem(design, rows), options)
-        verdict = Verdict((*verdict.findings, *model.fatal_findings(design, model.draws_in(idata))))
+        if design.is_imputed and rows is design.training:
+            idata, design = sample_with_gaps(model, design, options)
+            verdict = verdict_on(idata, options.runtime)
+        else:
+            idata, verdict = solve(model.problem(design, rows), options)
+            fatal = model.fatal_findings(design, model.draws_in(idata))
+            verdict = Verdict((*verdict.findings, *fatal))
         if "response" in rows.arrays:
             idata["observed_data"] = xr.Dataset({"y": (ROW, rows.response)})
         return cls(idata, options, verdict, model, design)
@@ -68,7 +75,16 @@ class FormulaPosterior(Posterior):
 
     @property
     def observations(self) -> pd.Index:
-        return self.design.training.index
+        return self.design.training.index[self.scored]
+
+    @property
+    def scored(self) -> Array | slice:
+        """Which training rows have a likelihood of their own: all but those that were imputed."""
+        return self.design.gaps.whole if self.design.gaps else slice(None)
+
+    @property
+    def unscored(self) -> int:
+        return len(self.design.training) - len(self.observations)
 
     def over_observations[T](self, work: Pointwise[T], title: str) -> list[T]:
         predictor = self.predictor.held_out()
@@ -76,7 +92,7 @@ class FormulaPosterior(Posterior):
         def of_block(rows: Rows) -> T:
             return work(predictor.log_likelihood(rows), predictor.log_influence(rows))
 
-        return self.over_blocks(of_block, self.numbered_rows, title)
+        return self.over_blocks(of_block, self.numbered_rows[self.scored], title)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -198,7 +214,10 @@ class FormulaPosterior(Posterior):
     def _require_independent_observations(self) -> None:
         if not self.model.parametric or self.model.likelihood_kind != "response":
             raise InputError(f"{type(self.model).__name__} has no robust intervals.")
+        self.design.require_not_imputed("A robust interval", "Use kind='eti' or 'hdi'.")
 
     def _require_true_likelihood(self) -> None:
         self.model.require_likelihood("Leave-one-out")
         self.design.require_no_survey("Leave-one-out")
+        if self.observations.empty:
+            raise InputError("Leave-one-out needs rows with no gap. Use bz.cross_validate.")

@@ -18,6 +18,7 @@ from bayeszoo.errors import listing, warn
 from bayeszoo.io.columns import as_frame, level_name
 from bayeszoo.models.predictor import Predictor
 from bayeszoo.posterior.estimands import Estimand
+from bayeszoo.posterior.fillings import OverFillings, read_with_gaps
 from bayeszoo.posterior.fitted import FormulaPosterior
 
 
@@ -25,7 +26,7 @@ def predict(
     posterior: FormulaPosterior, data: object, prob: float, seed: int | None, estimand: Estimand
 ) -> pd.DataFrame:
     check_probability(prob)
-    rows, complete = new_rows(posterior, estimand.completed(posterior.design, as_frame(data)))
+    rows, complete = _rows_with_gaps(posterior, data, estimand)
     table = under_index(prediction_table(posterior, rows, prob, seed, estimand), complete, data)
     table.attrs["response"] = estimand.label(posterior.design)
     return table.rename_axis(columns=table.attrs["response"])
@@ -37,7 +38,9 @@ def prediction_table(
     design, response = posterior.design, posterior.design.response
     # New observations come from the draws as they are, even if intervals are robust ones.
     simulator = estimand.applied_to(posterior.predictor, posterior, posterior.count)
-    predictors = estimand.predictor(posterior), simulator
+    predictors = [
+        OverFillings.if_needed(p, rows) for p in (estimand.predictor(posterior), simulator)
+    ]
     work = partial(_predict_block, design, *predictors, prob, posterior.seed_for_simulation(seed))
     values = np.concatenate(posterior.over_blocks(work, rows, "Predicting"))
     table = pd.DataFrame(values, columns=_columns(response))
@@ -48,11 +51,11 @@ def prediction_table(
 
 def estimate_draws(posterior: FormulaPosterior, data: object, estimand: Estimand) -> pd.DataFrame:
     table, response = as_frame(data), posterior.design.response
-    rows, complete = new_rows(posterior, estimand.completed(posterior.design, table))
+    rows, complete = _rows_with_gaps(posterior, table, estimand)
     parts = dict(enumerate(getattr(response, "parts", ()))) or response.reported_classes
     size = posterior.count * len(table) * len(parts)
     limits.require_within(limits.STORED_NUMBERS, size, "Draws × rows", "Take the rows in parts.")
-    predictor = estimand.predictor(posterior)
+    predictor = OverFillings.if_needed(estimand.predictor(posterior), rows)
     if not len(rows):
         found = np.empty((posterior.count, 0, max(parts) + 1))
     elif predictor.joint_rows:
@@ -71,21 +74,37 @@ def estimate_draws(posterior: FormulaPosterior, data: object, estimand: Estimand
 
 
 def predictive_draws(posterior: FormulaPosterior, data: object, seed: int | None) -> pd.DataFrame:
-    rows, complete = new_rows(posterior, data)
+    rows, complete = _rows_with_gaps(posterior, data, Estimand())
     advice = "Take the rows in parts, or use predict."
     limits.require_within(
         limits.STORED_NUMBERS, posterior.count * len(rows), "Draws × rows", advice
     )
     rng = np.random.default_rng(posterior.seed_for_simulation(seed))
-    values = posterior.design.response.decode(posterior.predictor.replicate(rows, rng))
+    predictor = OverFillings.if_needed(posterior.predictor, rows)
+    values = posterior.design.response.decode(predictor.replicate(rows, rng))
     table = pd.DataFrame(values, columns=np.flatnonzero(complete))
     return table.reindex(columns=range(len(complete))).set_axis(as_frame(data).index, axis=1)
 
 
 def new_rows(posterior: FormulaPosterior, data: object) -> tuple[Rows, Array]:
     """As `Design.read`, with a warning for rows that the model was not built to reach."""
-    rows, complete = posterior.design.read(data)
-    for doubt in doubts_about(posterior, rows, as_frame(data)[complete]):
+    return _warned_of(posterior, as_frame(data), *posterior.design.read(data))
+
+
+def _rows_with_gaps(
+    posterior: FormulaPosterior, data: object, estimand: Estimand
+) -> tuple[Rows, Array]:
+    """As `new_rows`, for a predictor that goes over the fillings of any gaps."""
+    design = posterior.design
+    table = estimand.completed(design, as_frame(data))
+    rows, complete = read_with_gaps(design, table, estimand.unneeded_columns(design))
+    return _warned_of(posterior, table, rows, complete)
+
+
+def _warned_of(
+    posterior: FormulaPosterior, table: pd.DataFrame, rows: Rows, complete: Array
+) -> tuple[Rows, Array]:
+    for doubt in doubts_about(posterior, rows, table[complete]):
         warn(doubt)
     return rows, complete
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bayeszoo._support.text import percent
+from bayeszoo.diagnostics import pooling
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.diagnostics.verdict import MAX_R_HAT, MIN_ESS, max_pareto_k
 from bayeszoo.figures import parameters
@@ -68,6 +69,12 @@ class DrawPlots[P: Posterior]:
         shape = (self.posterior.options.chains, -1)
         chains = {label: self.posterior.by_label[label].reshape(shape) for label in slowest.index}
         caption = "The chains of the least precise parameters. They should overlap, and not drift."
+        if pooling.GROUP in self.fit.idata:
+            chains = {label: values.reshape(1, -1) for label, values in chains.items()}
+            caption = (
+                "The draws of the least precise parameters, one imputation after another. They "
+                "may step up and down, but should not drift."
+            )
         return Picture("sampler", parameters.chain_traces(chains), caption)
 
 
@@ -108,11 +115,18 @@ def sampler_blocks[P: Posterior](plots: DrawPlots[P]) -> Blocks:
         f"Sampler: {attrs['sampler']}, with {options.chains} × {options.draws:,} draws. "
         f"{attrs['sampler_choice']}"
     )
-    facts = [
-        f"Fewest effective draws: {measures[['ess_bulk', 'ess_tail']].min(axis=None):,.0f} "
-        f"(at least {MIN_ESS} are needed)."
-    ]
-    if "pareto_k" in attrs:
+    fewest = measures[["ess_bulk", "ess_tail"]].min(axis=None)
+    facts = [f"Fewest effective draws: {fewest:,.0f} (at least {MIN_ESS} are needed)."]
+    if pooling.GROUP in idata:
+        facts = [
+            f"Each imputation's draws were checked apart, and need {MIN_ESS} effective ones.",
+            f"Fewest effective draws once pooled: {fewest:,.0f}. The number of imputations limits "
+            "these, and the Monte Carlo errors allow for that.",
+        ]
+        if measures["r_hat"].notna().any() and attrs["sampler"] != "exact":
+            worst = measures["r_hat"].max()
+            facts.append(f"Largest R-hat in any imputation: {worst:.3f} (at most {MAX_R_HAT}).")
+    elif "pareto_k" in attrs:
         limit = max_pareto_k(idata)
         facts.append(f"Pareto k of the weights: {attrs['pareto_k']:.2f} (at most {limit:.2g}).")
     elif not attrs.get("independent"):

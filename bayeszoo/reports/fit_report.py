@@ -20,6 +20,7 @@ from bayeszoo.reports.document import (
     Table,
 )
 from bayeszoo.reports.draws import ALL_CLEAR, CHECKED_RANGE, Blocks, banner, sampler_blocks
+from bayeszoo.reports.imputation import imputation_blocks
 from bayeszoo.reports.meta_analysis import MetaAnalysis
 from bayeszoo.reports.plots import Plots
 from bayeszoo.reports.sentences import effect_blocks
@@ -34,6 +35,7 @@ def fit_document(fit: Fit, prob: float) -> Document:
         "Can this be trusted?": trust(plots),
         "What the data say": _message(plots),
         "Credible intervals": _intervals(plots),
+        "What the gaps cost": imputation_blocks(plots.posterior),
         "Effect curves": _curves(plots) if has_response else [],
         "Does the model fit?": _checks(plots) if has_response else [],
         "The model and its priors": _model(plots),
@@ -111,6 +113,11 @@ def _checks(plots: Plots) -> Blocks:
     rows, total = plots.checked_rows, len(plots.design.training)
     if len(rows) < total:
         yield Paragraph(f"These checks use {len(rows):,} of the {total:,} rows, chosen at random.")
+    if plots.design.is_imputed:
+        yield Paragraph(
+            "Each gap holds one of its imputed values here. Those follow the model, so the checks "
+            "are milder than on a complete table."
+        )
     if plots.fit.model.working_likelihood:
         fitted = plots.posterior.predictor_on(200).estimate(rows).mean(axis=0)
         yield Paragraph(
@@ -163,6 +170,8 @@ def _provenance(plots: Plots) -> Blocks:
     dropped, used = (~design.complete).sum(), f"{design.complete.sum():,}"
     if "counts" in design.known:
         used += f", which stand for {len(design.training):,}"
+    if plots.posterior.unscored:
+        used += f". With imputed values: {plots.posterior.unscored:,}"
     yield Bullets(
         [
             f"Rows used: {used}. Dropped for missing values: {dropped:,}.",

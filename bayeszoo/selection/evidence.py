@@ -80,6 +80,7 @@ def log_evidence(source: Fit | PyMCFit | pm.Model, seed: int | None = None) -> E
         posterior = posterior_of(source)
         posterior.model.require_likelihood("The evidence")
         posterior.design.require_no_survey("The evidence")
+        posterior.design.require_not_imputed("The evidence", "Use bz.compare_models.")
         problem = posterior.model.problem(posterior.design, posterior.design.training)
         seed = posterior.options.seed if seed is None else seed
         cores, progress = posterior.options.runtime.cores, posterior.options.runtime.progress

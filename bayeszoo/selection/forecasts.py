@@ -14,6 +14,7 @@ from bayeszoo.errors import InputError
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.io.columns import as_frame, level_name
 from bayeszoo.posterior.estimands import Estimand
+from bayeszoo.posterior.fillings import OverFillings, read_with_gaps
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.prediction_tables import prediction_table
 
@@ -33,7 +34,7 @@ def forecast(fit: Fit | BaselineFit, data: object, prob: float = 0.95) -> pd.Dat
     A response that may be censored has only its `log_density`, since its errors are not all known.
     """
     design = design_of(fit)
-    rows, _ = design.read(design.expanded(as_frame(data)), with_response=True)
+    rows, _ = read_with_gaps(design, design.expanded(as_frame(data)), with_response=True)
     if not len(rows):
         raise InputError("No row is complete, so there is nothing to score.")
     if isinstance(fit, BaselineFit):
@@ -69,5 +70,5 @@ def _from_posterior(posterior: FormulaPosterior, rows: Rows, prob: float) -> pd.
 
 
 def _log_density(posterior: FormulaPosterior, rows: Rows) -> np.ndarray:
-    values = posterior.predictor.log_likelihood(rows)
+    values = OverFillings.if_needed(posterior.predictor, rows).log_likelihood(rows)
     return logsumexp(values, axis=0) - np.log(len(values))

@@ -12,11 +12,13 @@ from matplotlib.figure import Figure
 from bayeszoo._support.display import Tabular
 from bayeszoo._support.pareto import MAX_K
 from bayeszoo._support.process_settings import computation
+from bayeszoo._support.text import counted
 from bayeszoo.diagnostics.loo import unreliable_rows
 from bayeszoo.errors import InputError
 from bayeszoo.figures.forest import differences
 from bayeszoo.fitting import Fit, PyMCFit, inside, posterior_of
 from bayeszoo.posterior.base import Posterior
+from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.selection.comparable import log_jacobians
 
 # Below this, a difference in elpd is too small for its standard error to be relied on.
@@ -79,13 +81,17 @@ def compare_models(fits: Mapping[str, Fit | PyMCFit]) -> ModelComparison:
     posteriors = {name: _with_likelihood(fit) for name, fit in fits.items()}
     jacobians = log_jacobians(posteriors)
     loos = {name: posterior.loo for name, posterior in posteriors.items()}
-    if len({len(loo.pointwise) for loo in loos.values()}) > 1:
-        counts = ", ".join(f"{name}: {len(loo.pointwise):,}" for name, loo in loos.items())
+    by_row = {name: _on_every_row(posterior) for name, posterior in posteriors.items()}
+    if len({len(values) for values in by_row.values()}) > 1:
+        counts = ", ".join(f"{name}: {len(values):,}" for name, values in by_row.items())
         raise InputError(
             f"These models split the same data into different numbers of observations ({counts}), "
             "so leaving one out means something else in each."
         )
-    pointwise = pd.DataFrame({k: loos[k].elpd_i.to_numpy() + jacobians[k] for k in fits})
+    scored = np.all([values["elpd"].notna() for values in by_row.values()], axis=0)
+    if not scored.any():
+        raise InputError("No row is complete for all these models. Use bz.cross_validate.")
+    pointwise = pd.DataFrame({k: by_row[k]["elpd"] + jacobians[k] for k in fits})[scored]
     gaps = pointwise.sub(pointwise[pointwise.sum().idxmax()], axis="index")
     root_n = np.sqrt(len(pointwise))
     table = pd.DataFrame(
@@ -95,13 +101,18 @@ def compare_models(fits: Mapping[str, Fit | PyMCFit]) -> ModelComparison:
             "elpd_diff": gaps.sum(),
             "diff_se": root_n * gaps.std(),
             "weight": _stacking_weights(pointwise),
-            "p": {name: loo.p for name, loo in loos.items()},
+            "p": {name: values["p"][scored].sum() for name, values in by_row.items()},
             "high_k": {name: len(unreliable_rows(loo)) for name, loo in loos.items()},
             "ok": {name: loos[name].ok and posteriors[name].sampling_verdict.ok for name in fits},
         }
     )
     table = table.sort_values("elpd", ascending=False).rename_axis("model")
     notes = [_conclusion(table)]
+    if not scored.all():
+        notes.append(
+            f"All are scored on the {counted(int(scored.sum()), 'row')} in which none imputed a "
+            "value. bz.cross_validate scores the others too."
+        )
     if any(np.any(jacobian) for jacobian in jacobians.values()):
         notes.append("Transformed responses are compared on the scale of the column itself.")
     for name, posterior in posteriors.items():
@@ -120,6 +131,15 @@ def _with_likelihood(fit: Fit | PyMCFit) -> Posterior:
     posterior.model.require_likelihood("compare_models")
     posterior.design.require_no_survey("compare_models")
     return posterior
+
+
+def _on_every_row(posterior: Posterior) -> pd.DataFrame:
+    """By position, `elpd` and `p`, which are missing for a row with an imputed value."""
+    table = posterior.loo.pointwise[["elpd", "p"]].reset_index(drop=True)
+    if not isinstance(posterior, FormulaPosterior):
+        return table
+    every = np.arange(len(posterior.design.training))
+    return table.set_axis(every[posterior.scored]).reindex(every)
 
 
 def _stacking_weights(pointwise: pd.DataFrame) -> pd.Series:

@@ -69,6 +69,8 @@ def unpacked(
         if manifest["priors"] is not None:
             constants["priors"] = put_arrays_back(manifest["priors"], tree[PRIORS_GROUP])
         design = model.design(table, constants | {"terms": manifest["terms"]})
+        if "imputed" in constants:
+            design = design.completed_by(constants["imputed"])
     design.findings = [Finding(**finding) for finding in manifest["data_findings"]]
     idata = tree.drop_nodes([TABLE_GROUP, PRIORS_GROUP], errors="ignore")
     posterior = FormulaPosterior(idata, options, verdict, model, design)
