@@ -168,7 +168,7 @@ class Normals:
         def normal(mean: Any, sd: Any) -> Any:
             return rng.normal(mean, sd) if rng else mean
 
-        def deviation(squares: float, freedom: int) -> float:
+        def deviation(squares: Any, freedom: int) -> float:
             return np.sqrt(squares / (rng.chisquare(freedom) if rng else freedom))
 
         count, centre = len(values), given.matrix.mean(axis=0)

@@ -95,6 +95,7 @@ class Gaps:
             law = scale.law(scale.coded(self.seen(name)), given[is_seen], rng)
             values = scale.decoded(law.quantiles(given[rows], rng.random(len(rows))))
             table = with_values(table, name, rows, self.within_seen(name, values))
+        self._require_finite(table)
         return self.fills_in(table)
 
     def fills_in(self, table: pd.DataFrame) -> dict[str, Array]:
@@ -110,6 +111,14 @@ class Gaps:
                 values = pd.Categorical.from_codes(values.astype(int), dtype=kind)
             table = with_values(table, name, rows, pd.array(values, dtype=kind))
         return table
+
+    def _require_finite(self, table: pd.DataFrame) -> None:
+        """Each column is within its range, but a term of several may still be out of its own."""
+        for factor in self._formula.factors:
+            if len(factor.columns) > 1 and not self.positions.keys().isdisjoint(factor.columns):
+                values = factor.evaluate(table, {})
+                if type(values) is np.ndarray and not np.isfinite(values[~self.whole]).all():
+                    raise out_of_range(f"{factor.label!r} is not always a finite number.")
 
     def _require_imputable(self, name: str) -> None:
         seen = self.seen(name)
@@ -136,6 +145,13 @@ def imputable(formula: Formula, table: pd.DataFrame) -> list[str]:
     fixed = {*formula.response_columns, *formula.known_columns, *formula.group_columns}
     fixed |= {name for offset in formula.all_offsets for name in offset.columns}
     return [k for k in formula.predictor_columns if k not in fixed and table[k].dtype.kind != "M"]
+
+
+def out_of_range(cause: str) -> InputError:
+    return InputError(
+        f"The gaps cannot be filled within what the formula allows. With imputed values, {cause} "
+        "Make that term a column of its own."
+    )
 
 
 def with_values(table: pd.DataFrame, name: str, rows: Array, values: Any) -> pd.DataFrame:

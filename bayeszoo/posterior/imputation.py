@@ -135,7 +135,7 @@ def _pooled(turns: list[_Turn], options: Options) -> xr.DataTree:
     imputation = _evenly(options.chains * options.draws, len(turns))
     parts = [
         turn.posterior.isel(_kept=_evenly(share, turn.posterior.sizes["_kept"]))
-        for turn, share in zip(turns, np.bincount(imputation), strict=True)
+        for turn, share in zip(turns, np.bincount(imputation).tolist(), strict=True)
     ]
     places = xr.Variable(SAMPLE_DIMS, np.arange(len(imputation)).reshape(shape))
     positions = {dim: np.arange(size) for dim, size in zip(SAMPLE_DIMS, shape, strict=True)}

@@ -18,7 +18,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo._support.runtime import blocks
 from bayeszoo.data.design import Design
 from bayeszoo.data.gap_models import Chances, Given, Normals, NumberScale
-from bayeszoo.data.gaps import Gaps, with_values
+from bayeszoo.data.gaps import Gaps, out_of_range, with_values
 from bayeszoo.errors import InputError
 from bayeszoo.models.predictor import Predictor
 
@@ -80,10 +80,7 @@ class Imputer:
             try:
                 rows = self._design.training_as(table, copies)
             except InputError as error:
-                raise InputError(
-                    f"The gaps in {name!r} cannot be filled within what the formula allows. Make "
-                    f"that term a column of its own. {error}"
-                ) from None
+                raise out_of_range(str(error)) from None
             with np.errstate(all="ignore"):
                 fit = predictor.log_likelihood(rows).reshape(-1, width)
             scores[block] += np.nan_to_num(fit, nan=-1e100, neginf=-1e100)
@@ -101,7 +98,7 @@ class Imputer:
         """The widest of a few open ranges in which the formula can be computed."""
         least, greatest = self._gaps.seen(name).agg(["min", "max"])
         far = 10 * (greatest - least)
-        if self._computes(name, least - far):
+        if self._computes(name, least - far) and self._computes(name, min(least, 0)):
             low = -np.inf
         else:
             low = 0 if least > 0 and self._computes(name, 1e-9 * least) else least

@@ -33,6 +33,8 @@ def influential_rows(posterior: FormulaPosterior, overdispersed: bool) -> Iterat
     suspects = _remote_rows(posterior)
     if not design.groups:
         suspects = np.union1d(suspects, _uncertain_rows(posterior))
+    if design.gaps:  # an imputed value is no error that the user could check
+        suspects = suspects[design.gaps.whole[suspects]]
     rows = design.training[suspects]
 
     def measure(block: Rows) -> Array:

@@ -38,9 +38,8 @@ def prediction_table(
     design, response = posterior.design, posterior.design.response
     # New observations come from the draws as they are, even if intervals are robust ones.
     simulator = estimand.applied_to(posterior.predictor, posterior, posterior.count)
-    predictors = [
-        OverFillings.if_needed(p, rows) for p in (estimand.predictor(posterior), simulator)
-    ]
+    estimator = OverFillings.if_needed(estimand.predictor(posterior), rows)
+    predictors = estimator, OverFillings.if_needed(simulator, rows)
     work = partial(_predict_block, design, *predictors, prob, posterior.seed_for_simulation(seed))
     values = np.concatenate(posterior.over_blocks(work, rows, "Predicting"))
     table = pd.DataFrame(values, columns=_columns(response))
