@@ -162,11 +162,12 @@ def _missed_curve(posterior: FormulaPosterior, residuals: _Residuals) -> Iterato
         if degree and stats.chi2.sf(statistic, degree) < FALSE_ALARM / len(names):
             curved.append(name)
     if curved:
+        remedy = "Put s() around that column, or try a logarithm."
         yield Finding(
             "missed_curve",
             f"Missed curve: the residuals rise and fall along {listing(curved, 5)}. Predictions "
             "are then too high in some ranges and too low in others, and the intervals do not "
-            "allow for that. Put s() around that column, or try a logarithm.",
+            f"allow for that. {'Try another curve.' if posterior.model.bends else remedy}",
         )
 
 
