@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeszoo.data.counterfactuals import distinct_values, has_levels
 from bayeszoo.data.design import Design
+from bayeszoo.data.terms import bare_name
 from bayeszoo.errors import InputError, require_choice
 
 
@@ -21,8 +23,9 @@ def chosen_columns(design: Design, columns: str | Sequence[str]) -> list[str]:
 
 def grid_of(design: Design, name: str, points: int) -> Sequence[Any]:
     column = design.used[name]
-    as_factor = any(f.function == "C" and f.arguments[0].label == name for f in design.levels)
-    if column.dtype.kind not in "fM" or as_factor or column.nunique() <= 2:
+    if any(factor.function == "mo" and bare_name(factor) == name for factor in design.levels):
+        return distinct_values(design, name)
+    if has_levels(design, name):
         return column.drop_duplicates().sort_values().tolist()
     if column.dtype.kind == "M":
         return pd.date_range(column.min(), column.max(), points).tolist()

@@ -10,8 +10,10 @@ from bayeszoo.data.geometry import Geometry
 from bayeszoo.data.groups import Groups, group_names
 from bayeszoo.errors import InputError, listing, unknown
 from bayeszoo.formula.expressions import Expression
+from bayeszoo.formula.functions import FACTOR_FUNCTIONS
 from bayeszoo.formula.matrix import Layout, expand
-from bayeszoo.formula.terms import Formula, Grouping, term_label
+from bayeszoo.formula.splines import levels_in
+from bayeszoo.formula.terms import Formula, Grouping, by_of, term_label
 
 
 class Evaluated(Protocol):
@@ -40,6 +42,7 @@ class Terms:
         training: The training rows' arrays.
         geometry: How the training columns lie to each other.
         group_geometry: The same for the slopes of each group term.
+        curves: For each smooth, the title of its curve by name, or those of each level's.
     """
 
     def __init__(
@@ -61,6 +64,10 @@ class Terms:
             self.group_geometry[grouping] = Geometry(
                 grouping.effects, slopes, layout.term_columns, factors
             )
+        self.curves = {
+            smooth: _curves(smooth, position, training)
+            for position, smooth in enumerate(formula.smooths)
+        }
         predictors, self.layout = self._predictors(training)
         self.training = self._with_other_terms(predictors, training)
         self.geometry = Geometry(formula, predictors, self.layout.term_columns, factors)
@@ -103,8 +110,9 @@ class Terms:
 
     def _with_other_terms(self, predictors: Array, rows: Evaluated) -> dict[str, Array]:
         arrays = {"predictors": predictors}
-        for position, smooth in enumerate(self.formula.smooths):
-            arrays[f"smooth_{position}_basis"] = rows.basis(smooth)
+        for smooth, curves in self.curves.items():
+            bases = np.hsplit(rows.basis(smooth), len(curves))
+            arrays |= {f"{name}_basis": basis for name, basis in zip(curves, bases, strict=True)}
         for position, (grouping, groups) in enumerate(self.groups.items()):
             ones = np.ones((len(rows), 1 if grouping.effects.intercept else 0))
             arrays[f"group_{position}_codes"] = groups.codes([*map(rows.vector, grouping.by)])
@@ -114,11 +122,19 @@ class Terms:
         return {self.prefix + name: array for name, array in arrays.items()}
 
 
+def _curves(smooth: Expression, position: int, training: Evaluated) -> dict[str, str]:
+    if (by := by_of(smooth)) is None:
+        return {f"smooth_{position}": smooth.label}
+    training.basis(smooth)  # which checks the levels
+    levels = enumerate(levels_in(training.vector(by)))
+    return {f"smooth_{position}_{i}": f"{smooth.label}[{level}]" for i, level in levels}
+
+
 def _group_slopes(grouping: Grouping, rows: Evaluated) -> tuple[Array, Layout]:
     return expand(grouping.effects, rows.factors, len(rows), ["Intercept"])
 
 
 def bare_name(factor: Expression) -> str:
-    """A factor's label, without any C(...) around it."""
-    is_wrapped = factor.function == "C" and factor.arguments
+    """A factor's label, without any C(...) or mo(...) around it."""
+    is_wrapped = factor.function in FACTOR_FUNCTIONS and factor.arguments
     return factor.arguments[0].label if is_wrapped else factor.label

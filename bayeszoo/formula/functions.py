@@ -10,12 +10,13 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.formula.splines import thin_plate
+from bayeszoo.formula.splines import smooth_basis
 
 # What each call learnt from the training rows, by the call's text.
 type Constants = dict[str, dict[str, Any]]
 
 MAX_BASIS = 200
+MAX_ORDERED = 50
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,22 @@ def _as_factor(x: Any, *, levels: list[Any] | None = None) -> Any:
     return factor.set_categories(levels)
 
 
+def _in_order(x: Any, *, levels: list[Any] | None = None) -> Any:
+    if isinstance(x, pd.Categorical) and not x.ordered and levels is None:
+        raise ValueError("its levels have no order. List them, as in levels=['low', 'high']")
+    factor = _as_factor(x, levels=levels)
+    if len(factor.categories) > MAX_ORDERED:
+        raise ValueError(f"it has more than {MAX_ORDERED} values. For a curve, use s()")
+    return factor
+
+
+# The functions that make a factor of their first argument.
+FACTOR_FUNCTIONS = ("C", "mo")
 FUNCTIONS: dict[str, Function] = {
     "C": Function(_as_factor, numeric=False),
+    "mo": Function(_in_order, numeric=False),
     "I": Function(lambda x: x, numeric=False),
-    "s": Function(thin_plate, learns=True),
+    "s": Function(smooth_basis, learns=True),
     "offset": Function(lambda x: x),
     **{
         name: _elementwise(getattr(np, name))

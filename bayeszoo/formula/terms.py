@@ -1,9 +1,10 @@
 """A formula's text, parsed into a response, terms and offsets without evaluating anything."""
 
+import ast
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
@@ -26,6 +27,8 @@ class Grouping:
 @dataclass(frozen=True)
 class Formula:
     """A smooth's straight part is among the `terms`, and the rest of it in `smooths`.
+
+    A cyclic smooth has no such part. One by level has a line for each level.
 
     Attributes:
         parameters: The formulas of a family's own parameters, by name.
@@ -88,9 +91,10 @@ class Formula:
         if any(len(term) > 1 and any(map(_stands_alone, term)) for term in terms):
             raise InputError(f"An offset or s() cannot be part of an interaction: {text!r}.")
         smooths = [term[0] for term in terms if term and term[0].function == "s"]
-        straight = [(argument,) for smooth in smooths for argument in smooth.arguments]
-        terms = list(dict.fromkeys([*terms, *straight]))
+        terms = _with_straight_parts(terms, smooths)
+        _require_monotonic_alone(terms, groupings)
         inner = [term for grouping in groupings for term in (*grouping.effects.terms, grouping.by)]
+        inner += [tuple(smooth.arguments) for smooth in smooths]
         if any(response in term for term in [*terms, *inner]):
             raise InputError(f"The response is also a predictor in {text!r}.")
         return cls(
@@ -118,6 +122,7 @@ class Formula:
     def factors(self) -> list[Expression]:
         terms = [term for formula in self.linear_predictors for term in formula.terms]
         terms += [term for grouping in self.all_groupings for term in grouping.effects.terms]
+        terms += [tuple(s.arguments) for formula in self.linear_predictors for s in formula.smooths]
         return list(dict.fromkeys(factor for term in terms for factor in term))
 
     @property
@@ -228,6 +233,50 @@ def _response(tokens: list[Token], text: str) -> Expression | None:
         f"The left of '~' in {text!r} must be one column or one call such as log(y). "
         "Put odd column names in backticks, and arithmetic in I(...)."
     )
+
+
+def by_of(call: Expression) -> Expression | None:
+    """What a smooth or a series is split by."""
+    node = _keyword(call, "by")
+    return None if node is None else Expression.of(node)
+
+
+def is_cyclic(smooth: Expression) -> bool:
+    return _keyword(smooth, "period") is not None
+
+
+def straight_parts(smooth: Expression) -> list[Term]:
+    """The terms that a smooth brings, since its penalty leaves them free."""
+    lines: list[Term] = [] if is_cyclic(smooth) else [(x,) for x in smooth.arguments]
+    if (by := by_of(smooth)) is None:
+        return lines
+    return [*lines, (by,), *((*line, by) for line in lines)]
+
+
+def _keyword(call: Expression, name: str) -> ast.expr | None:
+    node = call.option(name, len(call.arguments))
+    return None if isinstance(node, ast.Constant) and node.value is None else node
+
+
+def _with_straight_parts(terms: list[Term], smooths: list[Expression]) -> list[Term]:
+    terms = list(terms)
+    for part in chain.from_iterable(map(straight_parts, smooths)):
+        if not any(set(part) == set(term) for term in terms):
+            terms.append(part)
+    # An interaction is coded against the main effects that come before it.
+    return sorted(terms, key=len) if any(map(by_of, smooths)) else terms
+
+
+def _require_monotonic_alone(terms: list[Term], groupings: Sequence[Grouping]) -> None:
+    shared = [factor for term in terms if len(term) > 1 for factor in term]
+    for factor in chain(shared, *(grouping.effects.factors for grouping in groupings)):
+        if factor.function == "mo":
+            raise InputError(
+                f"{factor.label} cannot interact or vary by group, since the sum would not be "
+                "monotonic. Use C() there."
+            )
+    if () not in terms and any(term[0].function == "mo" for term in terms):
+        raise InputError("mo() is measured from an intercept. Remove '0 +' or '- 1'.")
 
 
 def _stands_alone(factor: Expression) -> bool:

@@ -100,6 +100,7 @@ class Problem:
         closed_form: Builds the exact posterior, where there is one.
         supplied_sampler: Builds the only sampler that can fit the model, where that is so.
         unimodal: Whether the search for further modes can be skipped.
+        rugged: Whether there are many shallow modes, which chains cross but no proposal covers.
         starts: Points for that search to climb from as well, as all value variables end to end.
         standard: How many of the last coordinates those have made about standard normal,
             whatever the others are. Modes and curvature are sought in the others alone.
@@ -114,6 +115,7 @@ class Problem:
     closed_form: Callable[[], ClosedForm] | None = None
     supplied_sampler: Callable[[], SuppliedSampler] | None = None
     unimodal: bool = False
+    rugged: bool = False
     starts: tuple[Array, ...] = ()
     standard: int = 0
     integrated: bool = False

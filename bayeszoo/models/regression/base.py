@@ -13,6 +13,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.geometry import Axes
 from bayeszoo.data.redundancy import redundancy_findings
 from bayeszoo.data.rows import Rows
+from bayeszoo.data.terms import bare_name
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding
 from bayeszoo.formula.functions import Constants
@@ -21,13 +22,14 @@ from bayeszoo.graphs.problem import ROW, Problem, Reparameterisation
 from bayeszoo.models.base import declare_rows
 from bayeszoo.models.criticism import Draws
 from bayeszoo.models.predictor import Predictor
+from bayeszoo.models.priors.monotonic import Monotonic
 from bayeszoo.models.priors.prior import Prior, split_shrinkage
 from bayeszoo.models.priors.resolved import ResolvedPrior
 from bayeszoo.models.priors.shrinkage import Horseshoe, Shrinkage
 from bayeszoo.models.regression import wording
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.family import Parameters as Parameters
-from bayeszoo.models.regression.latent import Grouped, Smooth
+from bayeszoo.models.regression.latent import Grouped
 from bayeszoo.models.regression.linear_predictor import centred_intercept, linear_predictor
 from bayeszoo.models.regression.predictor import RegressionPredictor
 from bayeszoo.models.regression.prior_records import priors_from, priors_record
@@ -38,6 +40,7 @@ from bayeszoo.models.regression.resolving import LatentTerms, latent_terms, reso
 from bayeszoo.models.regression.separation import separation_findings
 from bayeszoo.models.regression.shrinkage_funnel import given_scales
 from bayeszoo.models.regression.slopes import Block, Slopes
+from bayeszoo.models.regression.smooths import curve_names
 from bayeszoo.models.regression.working import row_information
 
 MIN_SMOOTH_ROWS = 4
@@ -80,6 +83,9 @@ class Regression(Recorded):
             if not (terms.formula.intercept or terms.labels or terms.groups):
                 text = self.parameter_formulas[parameter] if parameter else self.formula
                 raise InputError(f"The formula {text!r} has no term to estimate.")
+        for factor in (f for f in design.levels if f.function == "mo"):
+            if {factor.label, bare_name(factor)} & self.predictor_baselines.keys():
+                raise InputError(f"{factor.label} takes no baseline: its lowest level is one.")
         if self.intercept and not design.formula.intercept:
             raise InputError(f"There is an intercept prior, but {self.formula!r} has no intercept.")
         return design
@@ -213,12 +219,13 @@ class Regression(Recorded):
                 "curve from noise. Use the column without s()."
             )
         model = self.build(design, self.condensed(rows))
+        rugged = isinstance(self.shrinkage, Horseshoe)
         problem = Problem(
             model,
             row_weights=model["multiplicity"],
             reparameterisations=self.reparameterisations(design, rows, model),
-            unimodal=isinstance(self.shrinkage, Horseshoe)
-            or (self.log_concave and not self._may_have_second_mode(priors)),
+            unimodal=rugged or (self.log_concave and not self._may_have_second_mode(priors)),
+            rugged=rugged,
         )
         return with_latent_terms(problem, self, design, rows)
 
@@ -254,6 +261,7 @@ class Regression(Recorded):
         return (
             any(prior.family in heavy_tailed for prior in priors.of_coefficients)
             or any(isinstance(setting, Prior | str) for setting in self.own_settings.values())
+            or any(isinstance(prior, Monotonic) for prior in priors.of_coefficients)
             or bool(priors.scales and (self.intercept or self.coefficients))
         )
 
@@ -269,9 +277,9 @@ class Regression(Recorded):
         return self.priors(design).describe(self.labels(design))
 
     def curves(self, design: Design) -> dict[str, list[str]]:
-        columns = {smooth.label: smooth.columns for smooth in design.formula.smooths}
-        smooths = [term for term in self.latent(design)[None] if isinstance(term, Smooth)]
-        return {name: columns[term.title] for term in smooths for name in term.curve_names}
+        classes = self.coords(design).get("class", [])
+        smooths = design.formula.smooths
+        return {name: s.columns for s in smooths for name in curve_names(s, classes)}
 
     def equations(self, design: Design) -> list[str]:
         return wording.equations(self, design)

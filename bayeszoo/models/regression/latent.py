@@ -171,10 +171,6 @@ class Latent(ABC):
 
 class Smooth(Latent):
     @property
-    def curve_names(self) -> list[str]:
-        return [f"{self.title} | {name}" for name in self.classes] or [self.title]
-
-    @property
     def labels(self) -> dict[str, list[str]]:
         return {f"{self.name}_sd": [f"sd({self.title})"]}
 

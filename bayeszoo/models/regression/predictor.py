@@ -18,15 +18,16 @@ from bayeszoo.data.censoring import without_limits
 from bayeszoo.data.design import Design
 from bayeszoo.data.known import OF_THE_RECORD
 from bayeszoo.data.rows import Rows
-from bayeszoo.errors import InputError, listing
+from bayeszoo.errors import InputError
 from bayeszoo.graphs.batching import vectorised
 from bayeszoo.graphs.graph import Graph, Tensor, random_function
 from bayeszoo.models.predictor import Predictor
 from bayeszoo.models.regression.family import Parameters
-from bayeszoo.models.regression.latent import Grouped, Latent, Smooth
+from bayeszoo.models.regression.latent import Grouped, Latent
 from bayeszoo.models.regression.links import IDENTITY
 from bayeszoo.models.regression.numerical_mean import numerical_mean
 from bayeszoo.models.regression.recording import Recorded
+from bayeszoo.models.regression.smooths import beyond_range, curves_at
 
 
 class RegressionPredictor(Predictor):
@@ -116,34 +117,11 @@ class RegressionPredictor(Predictor):
         return self._log_likelihood(*self._inputs(rows), rows.response)[0]
 
     def components(self, rows: Rows) -> dict[str, Array]:
-        design, taken = self._design, set[int]()
-        curves: dict[str, Array] = {}
-        for position, smooth in enumerate(design.formula.smooths):
-            term = self._terms[f"smooth_{position}"]
-            assert isinstance(term, Smooth)
-            values = rows.arrays[f"{term.name}_basis"] @ self._draws[term.name]
-            # A straight part that two smooths share goes to the first.
-            own = {
-                c for argument in smooth.arguments for c in design.terms.columns_of(argument.label)
-            }
-            columns = sorted(own - taken)
-            slopes = self._draws["coefficients"].reshape(len(values), -1, term.copies)[:, columns]
-            values += (rows.predictors - design.means)[:, columns] @ slopes
-            taken |= own
-            curves |= zip(term.curve_names, values.transpose(2, 0, 1), strict=True)
-        return curves
+        classes = next((term.classes for term in self._terms.values() if term.classes), [])
+        return curves_at(rows, self._design, self._draws, classes)
 
     def doubts(self, rows: Rows) -> str:
-        def goes_beyond(column: int) -> bool:
-            seen, new = self._design.training.predictors[:, column], rows.predictors[:, column]
-            return bool(np.any((new < seen.min()) | (new > seen.max())))
-
-        inputs = [a.label for smooth in self._design.formula.smooths for a in smooth.arguments]
-        beyond = [
-            name for name in inputs if any(map(goes_beyond, self._design.terms.columns_of(name)))
-        ]
-        advice = "goes beyond its training range, where a smooth only continues its last trend."
-        return f"{listing(beyond)} {advice}" if beyond else ""
+        return beyond_range(rows, self._design)
 
     def _inputs(self, rows: Rows) -> list[Array]:
         arrays = {**self._draws, **rows.arrays}

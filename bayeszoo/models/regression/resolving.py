@@ -1,6 +1,7 @@
 """From a regression's settings to its priors: the user's where given, else scaled to the data."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -146,8 +147,8 @@ def _smooths(
     family: Family, terms: Terms, ending: str, spread: float, classes: list[str]
 ) -> list[Smooth]:
     smooths = []
-    for position, smooth in enumerate(terms.formula.smooths):
-        name, title = f"{terms.prefix}smooth_{position}", smooth.label + ending
+    for curve, label in chain.from_iterable(own.items() for own in terms.curves.values()):
+        name, title = terms.prefix + curve, label + ending
         # A wiggly curve needs a scale many times its own height, hence the heavy tail.
         default = ResolvedPrior(pm.HalfStudentT, {"nu": 3.0, "sigma": PRIOR_WIDTH * spread})
         prior = _chosen_sd(family, f"sd({title})") or default

@@ -6,7 +6,7 @@ V are independent given the scales, with precision λ = wD² + 1/τ². Under nor
 their mean is wVᵀXᵀy / λ. Samplers move the slopes' standardised distances from that mean, or
 under other likelihoods from zero. For a lasso, a normal of the same variance is near enough.
 
-A horseshoe's slope has a prior precision qⱼ of its own, so it is sampled as βⱼ √(nw + qⱼ). That is
+A horseshoe's slope has a prior precision qⱼ of its own, so it is sampled as βⱼ √(knw + qⱼ). That is
 the non-centred form while the prior holds it near zero, and the centred one once it escapes.
 """
 
@@ -25,6 +25,9 @@ from bayeszoo.models.priors.resolved import LocallyScaled, ScaledBy
 
 if TYPE_CHECKING:
     from bayeszoo.models.regression.base import Regression
+
+# That k. The other slopes take up much of a column's information, and too little is the safer side.
+OWN_SHARE = 0.15
 
 
 def given_scales(
@@ -46,8 +49,8 @@ def given_scales(
     by_column = stand_in.T  # any classes come first
 
     if isinstance(scale, LocallyScaled):
-        precision = pytensor.shared(float(len(rows))) * information + scale.precision(name, model)
-        (precision,) = model.replace_rvs_by_values([precision])
+        from_rows = pytensor.shared(OWN_SHARE * len(rows)) * information
+        (precision,) = model.replace_rvs_by_values([from_rows + scale.precision(name, model)])
         value = by_column / pt.sqrt(precision) / pytensor.shared(units)
     else:
         columns = rows.predictors[:, shrunk]
