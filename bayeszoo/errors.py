@@ -12,6 +12,10 @@ class InputError(ValueError):
     """A table, formula, prior, option or saved file was refused. The message names the cause."""
 
 
+class UndefinedError(InputError):
+    """A curve has no value where it is asked for one."""
+
+
 class VerdictWarning(UserWarning):
     """A result was computed, but it failed a check and should not be trusted as it stands."""
 
