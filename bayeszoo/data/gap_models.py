@@ -1,12 +1,13 @@
 """What the other predictors say of a column with gaps. The response has no part in this.
 
-A number is normal on a power scale, around a linear function of the others. A factor's levels
-follow a multinomial logit. Both have an intercept for each group. For an imputation their
-parameters are drawn, and not fixed at an estimate, which is what makes it proper.
+A number, on a power scale, is a linear function of the others plus noise of a learnt shape. A
+factor's levels follow a multinomial logit, and so does whether a number is in a pile such as one of
+zeros. All have an intercept for each group. For an imputation their parameters are drawn, and not
+fixed at an estimate, which is what makes it proper.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ from sklearn.linear_model import LogisticRegression
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.groups import group_names
+from bayeszoo.data.shapes import Shape
 from bayeszoo.io.columns import as_numbers
 
 POWERS = (1.0, 1 / 2, 1 / 3, 0.0)
 # The log likelihood that a power must gain over the column as it is.
 POWER_GAIN = 2.0
+# So many rows at a column's least or greatest value, and such a share, are a pile of their own.
+MIN_PILE, PILE_SHARE = 5, 0.05
 # A predictor this skewed also enters by its ranks, since its effect is seldom straight.
 SKEWED = 1.0
 # The prior precision of a slope on a standard column, in rows.
@@ -95,39 +99,61 @@ class _Encoder:
 
 @dataclass(frozen=True)
 class NumberScale:
-    """A column of numbers, and the scale on which it is taken to be normal."""
+    """A column of numbers, and the scale on which its noise is taken to be even.
+
+    Attributes:
+        origin: The power is of the distance from this value.
+        sign: −1 if the values lie below the origin.
+        piled: Whether many lie at the origin itself. Their code is NaN.
+    """
 
     power: float
     whole: bool
+    origin: float = 0.0
+    sign: int = 1
+    piled: bool = False
 
     @classmethod
     def of(cls, seen: Array, given: Given) -> "NumberScale":
-        """Box and Cox's choice of power, for a column that is above zero."""
-        whole = bool((seen % 1 == 0).all())
-        matrix = np.c_[np.ones(len(seen)), given.matrix]
-        if seen.min() <= 0 or len(seen) < 2 * matrix.shape[1]:
-            return cls(1.0, whole)
+        """With Box and Cox's choice of power, if the column has an end to measure from."""
+        plain = cls(1.0, whole=bool((seen % 1 == 0).all()))
+        pile, origin, sign = max(
+            (np.sum(seen == end), end, sign) for end, sign in [(seen.min(), 1), (seen.max(), -1)]
+        )
+        if max(MIN_PILE, PILE_SHARE * len(seen)) <= pile <= len(seen) - MIN_PILE:
+            plain = replace(plain, origin=origin, sign=sign, piled=True)
+        elif seen.min() == 0:
+            plain = replace(plain, origin=-seen[seen > 0].min())
+        distances = plain.sign * (seen - plain.origin)
+        matrix = np.c_[np.ones(len(seen)), given.matrix][distances > 0]
+        if distances.min() < 0 or len(matrix) < 2 * matrix.shape[1]:
+            return plain
+        distances = distances[distances > 0]
 
         def log_likelihood(power: float) -> float:
             # The geometric mean as the unit makes the Jacobian the same for every power.
-            values = special.boxcox(seen / stats.gmean(seen), power)
+            values = special.boxcox(distances / stats.gmean(distances), power)
             residuals = values - matrix @ np.linalg.lstsq(matrix, values)[0]
-            return -len(seen) * np.log(residuals.std() + 1e-9) + POWER_GAIN * (power == 1)
+            return -len(values) * np.log(residuals.std() + 1e-9) + POWER_GAIN * (power == 1)
 
-        return cls(max(POWERS, key=log_likelihood), whole)
+        return replace(plain, power=max(POWERS, key=log_likelihood))
 
     def coded(self, values: pd.Series) -> Array:
-        numbers = values.to_numpy(float)
-        return numbers**self.power if self.power else np.log(numbers)
+        distances = self.sign * (values.to_numpy(float) - self.origin)
+        if self.piled:
+            distances[distances <= 0] = np.nan
+        return distances**self.power if self.power else np.log(distances)
 
     def decoded(self, codes: Array) -> Array:
-        numbers = (
-            np.sign(codes) * np.abs(codes) ** (1 / self.power) if self.power else np.exp(codes)
-        )
+        sizes = np.sign(codes) * np.abs(codes) ** (1 / self.power) if self.power else np.exp(codes)
+        numbers = self.origin + self.sign * (np.fmax(sizes, 0) if self.piled else sizes)
         return numbers.round() if self.whole else numbers
 
-    def law(self, codes: Array, given: Given, rng: Chance = None) -> "Normals":
-        return Normals.fitted(codes, given, rng)
+    def law(self, codes: Array, given: Given, rng: Chance = None) -> "Amounts":
+        if not (in_pile := np.isnan(codes)).any():
+            return Amounts.fitted(codes, given, rng)
+        rest = Amounts.fitted(codes[~in_pile], given[~in_pile], rng)
+        return replace(rest, pile=Chances.fitted(in_pile, given, rng))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,18 +173,20 @@ class LevelScale:
 
 
 @dataclass(frozen=True, eq=False)
-class Normals:
-    """x = level + Zγ + Σ u[group] + σ ε, with u ~ Normal(0, τ) in each grouping."""
+class Amounts:
+    """x = level + Zγ + Σ u[group] + σ ε, with u ~ Normal(0, τ) in each grouping, or a pile."""
 
     level: float
     slopes: Array
     effects: list[Array]
     spreads: Array
     sigma: float
+    shape: Shape
+    pile: "Chances | None" = None
 
     @classmethod
-    def fitted(cls, values: Array, given: Given, rng: Chance) -> "Normals":
-        """A draw is exact without groups, and with them it is by Gibbs sampling.
+    def fitted(cls, values: Array, given: Given, rng: Chance) -> "Amounts":
+        """A draw is as under normal noise: direct, or with groups by Gibbs sampling.
 
         With A = ZᵀZ + RIDGE · I and r what the groups leave of x,
 
@@ -196,7 +224,8 @@ class Normals:
                 squares = effects[k] @ effects[k] + sigma**2 / 4
                 unsure = 0 if rng else np.sum(sigma**2 / weights)
                 spreads[k] = deviation(squares + unsure, size + 1)
-        return cls(level - centre @ slopes, slopes, effects, spreads, sigma)
+        shape = Shape.of(unexplained - of_groups, _row_weights(count, rng))
+        return cls(level - centre @ slopes, slopes, effects, spreads, sigma, shape)
 
     def moments(self, given: Given) -> tuple[Array, Array]:
         """Each row's mean and standard deviation, as columns."""
@@ -208,8 +237,11 @@ class Normals:
         return mean[:, None], np.sqrt(variance)[:, None]
 
     def quantiles(self, given: Given, shares: Array) -> Array:
+        """For shares as (row, share)."""
         mean, sd = self.moments(given)
-        return (mean + sd * special.ndtri(shares[:, None])).ravel()
+        piled = self.pile.of(given)[:, 1:] if self.pile else 0.0
+        beyond = (shares - piled) / np.maximum(1 - piled, 1e-12)
+        return np.where(beyond < 0, np.nan, mean + sd * self.shape.quantiles(beyond))
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,16 +252,19 @@ class Chances:
 
     @classmethod
     def fitted(cls, codes: Array, given: Given, rng: Chance) -> "Chances":
-        """A draw is a weighted likelihood bootstrap (Newton and Raftery 1994, JRSS B 56(1))."""
         classifier = LogisticRegression(max_iter=2000)
-        weights = rng.exponential(size=len(codes)) if rng else None
-        return cls(classifier.fit(_with_dummies(given), codes, weights))
+        return cls(classifier.fit(_with_dummies(given), codes, _row_weights(len(codes), rng)))
 
     def of(self, given: Given) -> Array:
         return self.classifier.predict_proba(_with_dummies(given))
 
     def quantiles(self, given: Given, shares: Array) -> Array:
-        return (shares[:, None] > self.of(given).cumsum(axis=1)[:, :-1]).sum(axis=1)
+        return (shares[..., None] > self.of(given).cumsum(axis=1)[:, None, :-1]).sum(axis=2)
+
+
+def _row_weights(count: int, rng: Chance) -> Array:
+    """An estimate under random ones is close to a posterior draw (Newton and Raftery 1994)."""
+    return rng.exponential(size=count) if rng else np.ones(count)
 
 
 def _with_dummies(given: Given) -> Any:

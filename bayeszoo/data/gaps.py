@@ -93,7 +93,7 @@ class Gaps:
             scale, is_seen = self.scale(name, table), self._rows[name].notna().to_numpy()
             given = self.features(table, table.columns.drop(name)).of(table)
             law = scale.law(scale.coded(self.seen(name)), given[is_seen], rng)
-            values = scale.decoded(law.quantiles(given[rows], rng.random(len(rows))))
+            values = scale.decoded(law.quantiles(given[rows], rng.random((len(rows), 1))).ravel())
             table = with_values(table, name, rows, self.within_seen(name, values))
         self._require_finite(table)
         return self.fills_in(table)

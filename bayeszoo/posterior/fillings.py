@@ -61,8 +61,9 @@ def _filled(gaps: Gaps, training: pd.DataFrame, copies: pd.DataFrame) -> pd.Data
         for k, pattern in enumerate(patterns):
             features, alike = gaps.features(training, copies.columns[pattern]), rows[which == k]
             law = scale.law(scale.coded(training[name]), features.of(training))
-            codes = law.quantiles(features.of(copies.iloc[alike]), shares[alike % FILLINGS])
-            copies = with_values(copies, name, alike, gaps.within_seen(name, scale.decoded(codes)))
+            codes = law.quantiles(features.of(copies.iloc[alike]), shares[alike % FILLINGS, None])
+            values = gaps.within_seen(name, scale.decoded(codes.ravel()))
+            copies = with_values(copies, name, alike, values)
     return copies
 
 

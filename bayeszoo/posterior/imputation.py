@@ -15,7 +15,6 @@ import pandas as pd
 import xarray as xr
 
 from bayeszoo._support.arrays import Array
-from bayeszoo._support.runtime import Runtime
 from bayeszoo.data.design import Design
 from bayeszoo.diagnostics import pooling
 from bayeszoo.diagnostics.monte_carlo_error import monte_carlo_errors
@@ -27,11 +26,11 @@ from bayeszoo.samplers.base import SAMPLE_DIMS
 
 # The numbers of imputations are for so many draws in all, and grow in step with any more.
 USUAL_DRAWS = 4000
-FEWEST = 20
-# By sampler, since those are what each imputation costs.
-MOST = {"exact": 60, "importance": 35}
-MOST_BY_CHAINS = 30
-# More are made until they are worth this many independent draws.
+FEWEST, MOST, BATCH = 20, 120, 5
+# By sampler, how many can be afforded. Any beyond these only keep the result from being too rough.
+USUAL = {"exact": 60, "importance": 30}
+USUAL_BY_CHAINS = 20
+# Fewer will do if they are worth this many independent draws.
 WANTED_SIZE = 100
 MAX_WARM_UP = 60
 
@@ -54,11 +53,12 @@ def sample_with_gaps(model: Model, design: Design, options: Options) -> tuple[xr
     quiet = replace(options.runtime, progress=False)
     each = replace(options, draws=int(np.ceil(options.draws / effort)), runtime=quiet)
     turns = _turns(model, design, each, kept=int(np.ceil(total / fewest)))
-    doubts = _warm_up(turns)
-    done = _taken(turns, fewest, options.runtime)
-    most = min(MOST.get(str(done[0].attrs["sampler"]), MOST_BY_CHAINS) * effort, total)
-    if (size := pooling.least_size(_measures(done))[1]) < WANTED_SIZE:
-        done += _taken(turns, int(min(fewest * WANTED_SIZE / size, most)) - fewest, options.runtime)
+    doubts, done = _warm_up(turns), list[_Turn]()
+    with options.runtime.bar("Imputing", fewest) as bar:
+        while len(done) < fewest or (len(done) < total and _wants_more(done, effort)):
+            done.append(next(turns))
+            bar.total = max(fewest, len(done) + 1)
+            bar.update()
     trace = _pooled(done, options)
     pooling.record(trace, _measures(done), [turn.findings for turn in done], doubts)
     return trace, design.completed_by(_patchwork(design, done))
@@ -109,13 +109,12 @@ def _warm_up(turns: Iterator[_Turn]) -> list[Finding]:
     return [Finding("few_imputations", message, fatal=True)]
 
 
-def _taken(turns: Iterator[_Turn], count: int, runtime: Runtime) -> list[_Turn]:
-    taken = []
-    with runtime.bar("Imputing", count) as bar:
-        for turn in islice(turns, count):
-            taken.append(turn)
-            bar.update()
-    return taken
+def _wants_more(turns: list[_Turn], effort: float) -> bool:
+    if len(turns) % BATCH:  # asked after each one, a noisy size would too soon seem enough
+        return True
+    usual = effort * USUAL.get(str(turns[0].attrs["sampler"]), USUAL_BY_CHAINS)
+    wanted = WANTED_SIZE if len(turns) < usual else pooling.LOW_SIZE
+    return len(turns) < MOST * effort and pooling.least_size(_measures(turns))[1] < wanted
 
 
 def _measures(turns: list[_Turn]) -> xr.Dataset:

@@ -17,7 +17,7 @@ import pandas as pd
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.runtime import blocks
 from bayeszoo.data.design import Design
-from bayeszoo.data.gap_models import Chances, Given, Normals, NumberScale
+from bayeszoo.data.gap_models import Amounts, Chances, Given, NumberScale
 from bayeszoo.data.gaps import Gaps, out_of_range, with_values
 from bayeszoo.errors import InputError
 from bayeszoo.models.predictor import Predictor
@@ -56,7 +56,7 @@ class Imputer:
         every = np.broadcast_to(np.arange(log_prior.shape[1]), log_prior.shape)
         return self._chosen(name, every, log_prior, predictor)
 
-    def _numbers(self, name: str, law: Normals, given: Given, predictor: Predictor) -> Array:
+    def _numbers(self, name: str, law: Amounts, given: Given, predictor: Predictor) -> Array:
         """Two moves, each to one of several values among which is the present one.
 
         The first draws the others from p(x | z). The second spaces them evenly and closely, which
@@ -64,11 +64,12 @@ class Imputer:
         """
         (mean, sd), rng = law.moments(given), self._rng
         present, count = self._codes[name][self._gaps.positions[name]], len(mean)
-        afar = np.c_[present, rng.normal(mean, sd, (count, CANDIDATES - 1))]
+        afar = np.c_[present, law.quantiles(given, rng.random((count, CANDIDATES - 1)))]
         present = self._chosen(name, afar, np.zeros(afar.shape), predictor)
         steps = np.arange(CANDIDATES) - rng.integers(CANDIDATES, size=(count, 1))
         nearby = present[:, None] + steps * sd * 10 ** rng.uniform(-2, -0.3, (count, 1))
-        return self._chosen(name, nearby, -(((nearby - mean) / sd) ** 2) / 2, predictor)
+        log_prior = law.shape.log_density((nearby - mean) / sd)
+        return self._chosen(name, nearby, log_prior, predictor)
 
     def _chosen(self, name: str, codes: Array, log_prior: Array, predictor: Predictor) -> Array:
         """One of each row's candidates, in proportion to its prior times its likelihood."""

@@ -35,7 +35,7 @@ def fit(table):
 
 @pytest.fixture
 def few_imputations(monkeypatch):
-    monkeypatch.setattr(imputation, "WANTED_SIZE", 0)
+    monkeypatch.setattr(imputation, "MOST", imputation.FEWEST)
 
 
 def bivariate_normal_posterior(table, count=200_000):

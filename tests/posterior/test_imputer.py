@@ -43,6 +43,27 @@ def test_imputations_follow_a_square_and_an_interaction(sigma):
     assert_alike(filled["x"], x[patchy["x"].notna()])
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.exponential(size=ROWS) * (rng.random(ROWS) < 0.4),
+        lambda rng: rng.normal(size=ROWS).clip(max=0.5),
+        lambda rng: rng.gamma(1, size=ROWS) - 1,
+        lambda rng: rng.normal(3 * (rng.random(ROWS) < 0.4), 0.5),
+    ],
+    ids=["zeros", "ceiling", "skewed", "two peaks"],
+)
+def test_imputations_are_like_the_hidden_values_whatever_their_shape(draw):
+    rng = np.random.default_rng(7)
+    x = draw(rng)
+    y = x + rng.normal(size=ROWS)
+    is_gap = rng.random(ROWS) < np.where(y > np.median(y), 0.5, 0.1)
+    table = pd.DataFrame({"x": np.where(is_gap, np.nan, x), "y": y})
+    model = bz.Linear("y ~ x", impute="multiple")
+    filled = imputed(model, table, Intercept=0, coefficients=[1], sigma=1)
+    assert_alike(filled["x"][is_gap], x[is_gap])
+
+
 def test_a_censored_time_says_only_that_the_event_came_later():
     rng = np.random.default_rng(2)
     x = rng.normal(size=ROWS)
