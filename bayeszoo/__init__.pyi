@@ -39,6 +39,7 @@ from .models.gp.process import GaussianProcess as GaussianProcess
 from .models.kde import KDE as KDE
 from .models.knn import KNN as KNN
 from .models.linear_gaussian import linear_gaussian as linear_gaussian
+from .models.nonlinear.model import Nonlinear as Nonlinear
 from .models.pca import PCA as PCA
 from .models.priors.prior import Prior as Prior
 from .posterior.estimates import mle as mle

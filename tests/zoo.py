@@ -206,5 +206,11 @@ MODELS = {name: member.model for name, member in REGRESSIONS.items()} | {
     "knn": bz.KNN("y ~ x + g"),
     "knn-classes": bz.KNN("event ~ x + y", k=7, weights="distance"),
     "bart": bz.BART("y ~ x + g", trees=10),
+    "nonlinear": bz.Nonlinear(
+        "y ~ start * exp(x / span)",
+        # Wide enough for any units.
+        parameters=dict.fromkeys(["start", "span"], bz.Prior("LogNormal", mu=0, sigma=20)),
+        varying={"start": "~ g"},
+    ),
     "groups": bz.Linear("y ~ x + (1 + x | site)"),
 }

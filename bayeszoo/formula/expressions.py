@@ -44,7 +44,8 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_STRING_OR_BACKTICKED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`""")
+# `lambda` is a usual name for a rate, and needs no backticks although it is a word of Python's.
+_STRING_OR_BACKTICKED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`|\blambda\b""")
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Expression:
             if match[1] is not None:
                 return match[1]
             alias = f"_backticked_{len(names)}"
-            names[alias] = match[2]
+            names[alias] = match[0] if match[2] is None else match[2]
             return f" {alias} "
 
         try:
@@ -106,7 +107,7 @@ class Expression:
     @property
     def function(self) -> str | None:
         """The name of the outermost function, if the expression is a call."""
-        return _function_name(self.tree.func) if isinstance(self.tree, ast.Call) else None
+        return function_name(self.tree.func) if isinstance(self.tree, ast.Call) else None
 
     @property
     def arguments(self) -> list["Expression"]:
@@ -150,14 +151,14 @@ def _source(tree: ast.expr) -> str:
     return ast.unparse(tree)
 
 
-def _function_name(node: ast.expr) -> str | None:
+def function_name(node: ast.expr) -> str | None:
     match node:
         case ast.Name(name) | ast.Attribute(ast.Name("np"), name):
             return name
     return None
 
 
-def _operands(node: ast.expr) -> list[ast.expr] | None:
+def operands(node: ast.expr) -> list[ast.expr] | None:
     """The parts of a node, or None if formulas do not allow its kind."""
     match node:
         case ast.Name() | ast.Constant(bool() | int() | float() | str() | None):
@@ -170,7 +171,7 @@ def _operands(node: ast.expr) -> list[ast.expr] | None:
             return [left, right]
         case ast.List(items) | ast.Tuple(items):
             return items
-        case ast.Call(func, args, keywords) if _function_name(func) and all(
+        case ast.Call(func, args, keywords) if function_name(func) and all(
             option.arg and not option.arg.startswith("_") for option in keywords
         ):
             return [*args, *(option.value for option in keywords)]
@@ -182,11 +183,11 @@ def _check(node: ast.expr, source: str, depth: int) -> None:
         raise InputError(
             f"The formula nests deeper than the limit of {limits.FORMULA_DEPTH} levels."
         )
-    for operand in _operands(node) or []:
+    for operand in operands(node) or []:
         _check(operand, source, depth - 1)
     if isinstance(node, ast.Call) and (spelling := r_syntax.our_spelling(node, _source)):
         raise InputError(f"For {source!r} in the formula, write {spelling}.")
-    if _operands(node) is None:
+    if operands(node) is None:
         raise InputError(
             f"{source!r} is not allowed in a formula, which may hold only columns, numbers, "
             f"arithmetic, comparisons and the functions {', '.join(FUNCTIONS)}. A column whose "
@@ -197,7 +198,7 @@ def _check(node: ast.expr, source: str, depth: int) -> None:
 
 
 def _check_call(call: ast.Call, source: str) -> None:
-    name = str(_function_name(call.func))
+    name = str(function_name(call.func))
     if name not in FUNCTIONS:
         raise unknown("formula function", name, FUNCTIONS)
     signature = FUNCTIONS[name].signature
@@ -228,11 +229,11 @@ def _powers(node: ast.expr) -> Counter[str]:
 def _column_nodes(node: ast.expr) -> list[ast.Name]:
     if isinstance(node, ast.Name):
         return [node]
-    return [name for operand in _operands(node) or [] for name in _column_nodes(operand)]
+    return [name for operand in operands(node) or [] for name in _column_nodes(operand)]
 
 
 def _evaluate(node: ast.expr, table: Mapping[str, Any], constants: Constants) -> Any:
-    values = [_evaluate(operand, table, constants) for operand in _operands(node) or []]
+    values = [_evaluate(operand, table, constants) for operand in operands(node) or []]
     match node:
         case ast.Name(name):
             column = table[name]
@@ -246,7 +247,7 @@ def _evaluate(node: ast.expr, table: Mapping[str, Any], constants: Constants) ->
         case ast.Compare(ops=[comparison]):
             return np.asarray(_OPERATORS[type(comparison)](*map(_comparable, values)))
         case ast.Call(func, args, keywords):
-            function = FUNCTIONS[str(_function_name(func))]
+            function = FUNCTIONS[str(function_name(func))]
             named = {str(k.arg): v for k, v in zip(keywords, values[len(args) :], strict=True)}
             positional = values[: len(args)]
             if function.numeric and positional:

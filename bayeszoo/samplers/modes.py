@@ -205,7 +205,8 @@ def _dispersed(target: Target, mode: Mode, rng: np.random.Generator) -> Array:
     directions = rng.standard_normal((len(START_RADII), len(target.start)))
     directions *= np.c_[list(START_RADII)] / np.sqrt(np.mean(directions**2, axis=1, keepdims=True))
     offsets = directions @ mode.root.T
-    starts = [mode.point + offsets, mode.point - offsets]
+    known = [start[None, : len(target.start)] for start in target.problem.starts]
+    starts = [*known, mode.point + offsets, mode.point - offsets]
     starts.append(target.start + rng.uniform(-2, 2, (4, len(target.start))))
     if not (improper(target.model) or target.problem.reparameterisations):
         with suppress(NotImplementedError):  # a custom prior may have no way to draw

@@ -8,6 +8,7 @@ Several classes, or several formulas, need as many dimensions, and take quasi-ra
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import special, stats
@@ -19,6 +20,11 @@ from bayeszoo.models.regression.latent import Grouped
 
 MAX_NODES = 121
 SOBOL_NODES = 128
+# The error allowed in an average over groups, as a share of its spread between draws.
+TOLERANCE = 0.02
+
+# Nodes of a standard normal as (node, dimension), and their weights.
+type Rule = tuple[Array, Array]
 
 
 class OverGroups(Predictor):
@@ -28,6 +34,7 @@ class OverGroups(Predictor):
         terms: Those terms, listed by linear predictor.
         typical: Whether their effects are zero, and not averaged over.
         training: Rows from which to judge how many nodes are needed.
+        bends: Whether the effects enter a curve, whose steepness their spread says nothing of.
     """
 
     def __init__(
@@ -37,8 +44,9 @@ class OverGroups(Predictor):
         draws: Mapping[str, Array],
         typical: bool,
         training: Rows,
+        bends: bool = False,
     ) -> None:
-        self._inner, self._terms, self._typical = inner, terms, typical
+        self._inner, self._terms, self._typical, self._bends = inner, terms, typical, bends
         self._factors = {t: t.population_factor(draws) for part in terms for t in part}
         self._count = len(next(iter(self._factors.values())))
         self._some_rows = training[:: len(training) // 30 + 1]
@@ -46,10 +54,13 @@ class OverGroups(Predictor):
     def estimate(self, rows: Rows) -> Array:
         if self._typical or self._is_linear:
             return self._inner.estimate(self._at_zero(rows))
+        return self._average(rows, self._rule)
+
+    def _average(self, rows: Rows, rule: Rule) -> Array:
         directions = self._directions(rows)
         weighted = (
             weight * self._inner.estimate(self._at_node(rows, directions, node))
-            for node, weight in zip(*self._rule, strict=True)
+            for node, weight in zip(*rule, strict=True)
         )
         return sum(weighted, np.zeros(1))
 
@@ -104,17 +115,26 @@ class OverGroups(Predictor):
         return sum(part[0].copies for part in self._terms)
 
     @cached_property
-    def _rule(self) -> tuple[Array, Array]:
-        """Nodes of a standard normal as (node, dimension), and their weights."""
+    def _rule(self) -> Rule:
+        if self._bends:
+            return self._coarsest_that_agrees()
         if self._dimensions > 1:
-            shares = stats.qmc.Sobol(self._dimensions, rng=0).random(SOBOL_NODES // 2)
-            nodes = np.vstack([special.ndtri(shares), -special.ndtri(shares)])
-            nodes = nodes @ np.linalg.inv(np.linalg.cholesky(nodes.T @ nodes / len(nodes))).T
-            return nodes, np.full(len(nodes), 1 / len(nodes))
+            return _quasi_random(self._dimensions, SOBOL_NODES)
         # The wider the groups' spread, the more a link bends between two nodes.
         spread = np.quantile(self._loadings(self._some_rows, self._terms[0])[1], 0.95)
-        nodes, weights = special.roots_hermitenorm(min(9 + 3 * int(spread**2), MAX_NODES))
-        return nodes[:, None], weights / weights.sum()
+        return _gauss_hermite(1, min(9 + 3 * int(spread**2), MAX_NODES))
+
+    def _coarsest_that_agrees(self) -> Rule:
+        """The first of ever finer rules that the next one bears out."""
+        size = self._dimensions
+        rules = [_gauss_hermite(size, n) for n in (3, 5, 9, 17, 33, 65) if n**size <= 300]
+        rules += [_quasi_random(size, n) for n in (SOBOL_NODES, 8 * SOBOL_NODES)]
+        averages = (self._average(self._some_rows, rule) for rule in rules)
+        for rule, (rough, finer) in zip(rules, pairwise(averages), strict=False):
+            errors, spreads = (np.abs(finer - x).mean(axis=0) for x in (rough, finer.mean(axis=0)))
+            if (errors <= TOLERANCE * spreads + 1e-9 * spreads.max()).all():
+                return rule
+        return rules[-1]
 
     @cached_property
     def _is_linear(self) -> bool:
@@ -126,3 +146,18 @@ class OverGroups(Predictor):
             for step in (-2, 0, 2)
         )
         return bool(np.abs(above + below - 2 * middle).max() <= 1e-9 * np.abs(above - below).max())
+
+
+def _gauss_hermite(dimensions: int, count: int) -> Rule:
+    """With `count` nodes along each dimension."""
+    nodes, weights = special.roots_hermitenorm(count)
+    grid = np.indices([count] * dimensions).reshape(dimensions, -1).T
+    return nodes[grid], (weights / weights.sum())[grid].prod(axis=1)
+
+
+def _quasi_random(dimensions: int, count: int) -> Rule:
+    """Moved to have exactly the right mean and covariance."""
+    shares = stats.qmc.Sobol(dimensions, rng=0).random(count // 2)
+    nodes = np.vstack([special.ndtri(shares), -special.ndtri(shares)])
+    nodes = nodes @ np.linalg.inv(np.linalg.cholesky(nodes.T @ nodes / count)).T
+    return nodes, np.full(count, 1 / count)

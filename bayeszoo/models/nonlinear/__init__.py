@@ -1,0 +1,1 @@
+"""A curve with named parameters, as in dose–response, growth and kinetics."""

@@ -1,0 +1,327 @@
+"""Nonlinear regression."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pymc as pm
+import pytensor
+
+from bayeszoo._support.arrays import Array
+from bayeszoo.data.counterfactuals import Counterfactuals, distinct_values, has_levels
+from bayeszoo.data.design import Design
+from bayeszoo.data.known import LIMITS
+from bayeszoo.data.rows import Rows
+from bayeszoo.errors import InputError, listing, require_choice, unknown
+from bayeszoo.findings import Finding
+from bayeszoo.formula.functions import Constants
+from bayeszoo.formula.terms import response_of
+from bayeszoo.graphs.graph import Tensor
+from bayeszoo.graphs.problem import Problem
+from bayeszoo.io.columns import as_frame
+from bayeszoo.models.base import declare_rows
+from bayeszoo.models.criticism import Draws, Fitted
+from bayeszoo.models.families.linear import Linear
+from bayeszoo.models.nonlinear import findings, wording
+from bayeszoo.models.nonlinear.approach import latent_owners, peaks_of, started_at
+from bayeszoo.models.nonlinear.curve import DIFFERENTIABLE, EXACT, Curve, Operations
+from bayeszoo.models.nonlinear.parameter import Parameter
+from bayeszoo.models.nonlinear.predictor import CurvePredictor
+from bayeszoo.models.nonlinear.search import Peak
+from bayeszoo.models.predictor import Predictor
+from bayeszoo.models.priors.prior import Prior, listed_priors
+from bayeszoo.models.priors.resolved import PRIOR_WIDTH, ResolvedPrior
+from bayeszoo.models.regression.base import Parameters
+from bayeszoo.models.regression.linear_predictor import centred_intercept
+from bayeszoo.models.regression.links import Link
+from bayeszoo.models.regression.misfit import outliers
+from bayeszoo.models.regression.noise import WithNoise
+from bayeszoo.models.regression.priors import Priors
+from bayeszoo.models.regression.slopes import Block, Slopes
+
+# What the likelihood calls its own arguments.
+_RESERVED = ("sigma", "se", "response", *LIMITS)
+# A fit and its verdict need the same search.
+_PEAKS: WeakKeyDictionary[Rows, dict["Nonlinear", list[Peak]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nonlinear(WithNoise):
+    """y ~ Normal(η, sigma), where η is a curve that you write out, with named parameters.
+
+    The formula's right side is arithmetic, and not a list of terms. No starting values are needed.
+
+    Attributes:
+        parameters: Each parameter's prior. Every other name in the formula is a column.
+        varying: For some of them, a formula such as `"~ state + (1 | g)"`. It is for the log of a
+            parameter whose prior is positive. The prior is then on the value at each factor's
+            baseline, with numbers at their means, in a typical group.
+        sigma: The noise's standard deviation: a prior, a known number, or a formula for its log.
+
+    Example:
+        ```python
+        wide = bz.Prior("LogNormal", mu=0, sigma=5)
+        model = bz.Nonlinear("foodexp ~ a * income^b", parameters={"a": wide, "b": wide})
+        bz.fit(model, bz.dataset("engel"), seed=1)
+        ```
+    """
+
+    parameters: Mapping[str, Prior] | None = field(default=None, hash=False)
+    varying: Mapping[str, str] | None = field(default=None, hash=False)
+    sigma: Prior | float | str | None = None
+
+    noise_name = "sigma"
+    bends = True
+
+    # The settings.
+
+    def __post_init__(self) -> None:
+        for name in ("parameters", "varying"):
+            if isinstance(value := getattr(self, name), Mapping):
+                object.__setattr__(self, name, {str(key): item for key, item in value.items()})
+        if not (self.parameters and isinstance(self.parameters, dict)):
+            raise InputError(
+                "Nonlinear needs a prior for each parameter of its curve, as in "
+                "parameters={'top': bz.Prior('LogNormal', mu=5, sigma=2)}."
+            )
+        listed_priors("parameters", self.parameters)
+        if taken := [name for name in self.parameters if name in _RESERVED]:
+            raise InputError(f"The likelihood uses the name {listing(taken)}. Rename yours.")
+        super().__post_init__()
+        _ = self.curve, self.unknowns  # what is wrong with them is refused now, and not at the fit
+        self._check_varying()
+        for name in ("intercept", "drop_correlated", "sampling_weights"):
+            if getattr(self, name) is not None:
+                raise InputError(f"Nonlinear takes no {name}.")
+
+    def _check_varying(self) -> None:
+        if not isinstance(self.varying, dict | None):
+            raise InputError(f"varying must be like {{'top': '~ (1 | g)'}}, not {self.varying!r}.")
+        for name, text in (self.varying or {}).items():
+            require_choice("parameter in varying:", name, self.unknowns)
+            if not (isinstance(text, str) and "~" in text and response_of(text) is None):
+                raise InputError(f"The formula for {name} must be like '~ x', not {text!r}.")
+        if not isinstance(self.coefficients, dict | None):
+            raise InputError(
+                "Each parameter has its own units, so give coefficients by label, as in "
+                "{'x | log(top)': prior}."
+            )
+
+    @property
+    def curve(self) -> Curve:
+        return Curve.parse(self.formula, self.parameters or ())
+
+    @property
+    def unknowns(self) -> dict[str, Parameter]:
+        return {name: Parameter.of(name, prior) for name, prior in (self.parameters or {}).items()}
+
+    @property
+    def parameter_formulas(self) -> dict[str, str]:
+        return {**(self.varying or {}), **super().parameter_formulas}
+
+    def link_of(self, parameter: str) -> Link:
+        own = self.unknowns.get(parameter)
+        return own.link if own else super().link_of(parameter)
+
+    def spread_of(self, parameter: str) -> float:
+        own = self.unknowns.get(parameter)
+        return own.spread if own else super().spread_of(parameter)
+
+    def label_ending(self, parameter: str | None) -> str:
+        own = self.unknowns.get(parameter or "")
+        return f" | {own.linked_name}" if own else super().label_ending(parameter)
+
+    # The table.
+
+    def design(self, data: object, constants: Constants | None = None) -> Design:
+        table, curve = as_frame(data), self.curve
+        if shared := [name for name in self.unknowns if name in table]:
+            raise InputError(
+                f"{listing(shared)} is both a parameter and a column of the table. Rename one."
+            )
+        for name in curve.columns:
+            if name not in table:
+                error = unknown("name in the curve:", name, [*self.unknowns, *table.columns])
+                raise InputError(f"{error} If it is a parameter, give its prior in parameters.")
+        design = super().design(table, constants)
+        for item, span in zip(curve.inputs, design.terms.layout.term_columns, strict=True):
+            if item in design.levels or len(span) != 1:
+                raise InputError(
+                    f"The curve needs one number for each row, and {item.label!r} is not that. "
+                    "For levels, let a parameter vary, as in varying={'top': '~ state'}."
+                )
+        for name, text in (self.varying or {}).items():
+            if not design.all_terms[name].formula.intercept:
+                raise InputError(
+                    f"{name} itself is the intercept of {text!r}, so leave out '0 +' or '- 1'."
+                )
+        return design
+
+    def _design(self, data: object, constants: Constants | None, **options: Any) -> Design:
+        of_inputs = Linear(self.curve.formula_of_inputs, impute=self.impute)
+        return of_inputs._design(data, constants, **options)
+
+    def labels(self, design: Design) -> dict[str, list[str]]:
+        usual, labels = super().labels(design), {}
+        replaced = {"coefficients", *(f"{name}_Intercept" for name in self.unknowns)}
+        for name, parameter in self.unknowns.items():
+            labels[parameter.variable] = [name]
+            if slopes := usual.get(f"{name}_coefficients"):
+                labels[f"{name}_coefficients"] = slopes
+        return labels | {name: part for name, part in usual.items() if name not in replaced}
+
+    # The priors.
+
+    def priors(self, design: Design) -> Priors:
+        priors = super().priors(design)
+        if "priors" in design.constants:
+            return priors
+        latent = self.latent(design)
+        formulas = {
+            name: Priors(self._slopes_of(design, name), None, _centre(design, name), latent[name])
+            for name in self.varying or {}
+        }
+        own = {parameter.variable: parameter.law for parameter in self.unknowns.values()}
+        return replace(
+            priors, scales={**own, **priors.scales}, formulas={**formulas, **priors.formulas}
+        )
+
+    def slopes(self, design: Design, spread: float, given: Any) -> Slopes:
+        """The inputs have none."""
+        endings = tuple(map(self.label_ending, self.varying or {}))
+        for label in given or {}:
+            if not label.endswith(endings):
+                parts = (v for k, v in self.labels(design).items() if k.endswith("coefficients"))
+                raise unknown("label in coefficients:", label, [k for part in parts for k in part])
+        return Slopes((0,), (), np.zeros(0, int))
+
+    def _slopes_of(self, design: Design, name: str) -> Slopes:
+        terms, ending = design.all_terms[name], self.label_ending(name)
+        given = self.coefficients if isinstance(self.coefficients, Mapping) else {}
+        own = {k.removesuffix(ending): prior for k, prior in given.items() if k.endswith(ending)}
+
+        def default(columns: Array) -> Block:
+            axes = terms.geometry.whitened(columns)
+            arguments = {"mu": 0.0, "sigma": self.spread_of(name) / axes.scales}
+            return Block(ResolvedPrior(pm.Normal, arguments, axes.mixing), columns)
+
+        return Slopes.of_terms(terms, own, default, self.spread_of(name) / PRIOR_WIDTH)
+
+    # The graph.
+
+    def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        return pm.Normal.dist(eta, self.noise(parameters))
+
+    def noise_cumulant(self, t: float, parameters: Parameters) -> Tensor:
+        return (t * parameters.get("sigma", 0.0)) ** 2 / 2
+
+    def build(self, design: Design, rows: Rows) -> pm.Model:
+        priors = self.priors(design)
+        with pm.Model(model=None, coords=self.coords(design), check_bounds=False) as model:
+            values = declare_rows(rows) | priors.declare_scales()
+            for name, formula in priors.formulas.items():
+                values |= (
+                    formula if name == "sigma" else replace(formula, latent=[])
+                ).declare_terms()
+            # The curve's effects come last, where samplers expect the standard coordinates.
+            terms = latent_owners([*self.unknowns.values()], priors)
+            values |= replace(priors, latent=list(terms)).declare_terms()
+            self.observe(design, *self._arguments(design, priors, DIFFERENTIABLE, values))
+        return model
+
+    def _arguments(
+        self, design: Design, priors: Priors, operations: Operations, values: Parameters
+    ) -> tuple[Tensor, Parameters]:
+        intercepts = {}
+        for name in self.varying or {}:
+            intercept = self.link_of(name).function(values[self.unknowns[name].variable])
+            if (centre := priors.formulas[name].centre).any():
+                intercept -= pytensor.shared(centre) @ values[f"{name}_coefficients"]
+            intercepts[f"{name}_Intercept"] = intercept
+        _, parameters = self.arguments(self.latent(design), {**values, **intercepts})
+        by_row = {
+            name: parameters[name if name in priors.formulas else parameter.variable]
+            for name, parameter in self.unknowns.items()
+        }
+        return self.curve.at(values["predictors"], by_row, operations), parameters
+
+    def predictor(self, design: Design, draws: Mapping[str, Array]) -> Predictor:
+        terms = [term for part in self.latent(design).values() for term in part]
+        used = {name: draws[name] for name in [*self.labels(design), *(t.name for t in terms)]}
+        arguments = partial(self._arguments, design, self.priors(design), EXACT)
+        return CurvePredictor(self, design, used, terms, arguments)
+
+    def problem(self, design: Design, rows: Rows) -> Problem:
+        model = self.build(design, self.condensed(rows))
+        centred = [r for t in design.all_terms.values() for r in centred_intercept(t, model)]
+        problem = Problem(model, model["multiplicity"], tuple(centred))
+        return started_at(problem, self._peaks(design, rows), self.priors(design), rows)
+
+    def _peaks(self, design: Design, rows: Rows) -> list[Peak]:
+        found = _PEAKS.setdefault(rows, {})
+        if self not in found:
+            parameters = [*self.unknowns.values()]
+            found[self] = peaks_of(self.curve, parameters, self.priors(design), design, rows)
+        return found[self]
+
+    # Criticism and wording.
+
+    def design_findings(self, design: Design) -> Iterable[Finding]:
+        peaks, labels = self._peaks(design, design.training), self.labels(design)
+        slopes = [label for k in self.unknowns for label in labels.get(f"{k}_coefficients", [])]
+        yield from findings.unidentified(peaks[0], [*self.unknowns, *slopes])
+        yield from findings.conflict(peaks[0])
+        if not peaks[0].approximation:
+            yield from findings.several_modes(peaks, fatal=False)
+
+    def fatal_findings(self, design: Design, draws: Draws) -> Iterable[Finding]:
+        peaks = self._peaks(design, design.training)
+        # Group effects are sampled in coordinates that suit the first peak alone.
+        return findings.several_modes(peaks, fatal=True) if peaks[0].approximation else ()
+
+    def misfit(self, design: Design, draws: Draws, fitted: Fitted) -> Iterable[Finding]:
+        if "sigma" in self.parameter_formulas or self.has_known_errors:
+            return ()
+        sigma = self.fixed.get("sigma") or float(draws["sigma"].mean())
+        return outliers(design.training, fitted(), sigma, remedy="try another curve")
+
+    def prior_scores(self, design: Design, draws: Draws) -> dict[str, Array]:
+        # The curve's own priors have no defaults to be compared with, so `conflict` judges them.
+        priors = self.priors(design)
+        noise = {name: prior for name, prior in priors.scales.items() if name == "sigma"}
+        return replace(priors, scales=noise).normal_scores(self.labels(design), draws)
+
+    def describe_priors(self, design: Design) -> dict[str, str]:
+        described = super().describe_priors(design)
+        own = {name: described.pop(p.variable) for name, p in self.unknowns.items()}
+        return own | described
+
+    @property
+    def equation(self) -> str:
+        return f"y ~ Normal(η, {self.noise_words})"
+
+    def equations(self, design: Design) -> list[str]:
+        return wording.equations(super().equations(design), self.curve, self._varied, design)
+
+    def reading(self, design: Design) -> str:
+        return wording.reading(self._varied, design)
+
+    @property
+    def _varied(self) -> list[Parameter]:
+        return [self.unknowns[name] for name in self.varying or {}]
+
+
+def _centre(design: Design, name: str) -> Array:
+    """Where a varying parameter has its printed value: at the baselines, and at the means."""
+    terms = design.all_terms[name]
+    columns = [
+        column for term in terms.formula.terms for factor in term for column in factor.columns
+    ]
+    baselines = {k: distinct_values(design, k)[0] for k in columns if has_levels(design, k)}
+    if not baselines:
+        return terms.geometry.means
+    rows = Counterfactuals(design, design.used).with_values(baselines)
+    return rows.arrays[f"{name}_predictors"].mean(axis=0)
