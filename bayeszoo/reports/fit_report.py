@@ -7,6 +7,7 @@ import pandas as pd
 from bayeszoo._support import display
 from bayeszoo._support.text import counted, percent
 from bayeszoo.diagnostics.intervals import KINDS
+from bayeszoo.errors import UndefinedError
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.fitting import Fit
 from bayeszoo.models.base import is_ours
@@ -33,10 +34,10 @@ def fit_document(fit: Fit, prob: float) -> Document:
     has_response = plots.design.formula.response is not None
     sections = {
         "Can this be trusted?": trust(plots),
-        "What the data say": _message(plots),
+        "What the data say": _if_defined(_message(plots)),
         "Credible intervals": _intervals(plots),
         "What the gaps cost": imputation_blocks(plots.posterior),
-        "Effect curves": _curves(plots) if has_response else [],
+        "Effect curves": _if_defined(_curves(plots)) if has_response else [],
         "Does the model fit?": _checks(plots) if has_response else [],
         "The model and its priors": _model(plots),
         "Sampler diagnostics": sampler_blocks(plots),
@@ -74,6 +75,13 @@ def _failed_checks(plots: Plots) -> Iterable[str]:
 
 def _missed_statistics(plots: Plots) -> str:
     return ", ".join(plots.statistics.index[~plots.statistics["reproduced"]])
+
+
+def _if_defined(blocks: Blocks) -> Blocks:
+    try:
+        yield from blocks
+    except UndefinedError as error:
+        yield Paragraph(f"Effects cannot be averaged over these rows and groups. {error}")
 
 
 def _message(plots: Plots) -> Blocks:
