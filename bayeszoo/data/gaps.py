@@ -11,6 +11,7 @@ from bayeszoo.data.gap_models import Features, LevelScale, NumberScale
 from bayeszoo.data.groups import group_names
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding
+from bayeszoo.formula.functions import FACTOR_FUNCTIONS
 from bayeszoo.formula.terms import Formula
 
 # Numbers with so few distinct values, each seen about this often or more, are filled as levels.
@@ -69,7 +70,7 @@ class Gaps:
         seen = self.seen(name)
         distinct = seen.drop_duplicates().sort_values()
         is_wrapped = any(
-            factor.function == "C" and factor.arguments[0].label == name
+            factor.function in FACTOR_FUNCTIONS and factor.arguments[0].label == name
             for factor in self._formula.factors
         )
         is_few = len(distinct) <= max(2, min(FEW_VALUES, len(seen) / MIN_SEEN))

@@ -28,9 +28,10 @@ def read_with_gaps(
     if not design.gaps:
         return design.read(source, with_response=with_response)
     names = [name for name in design.formula.predictor_columns if name not in ignored]
-    table, fillable = design.with_gaps(source, names), design.gaps.columns
+    table = design.with_gaps(source, names)
+    fillable = [name for name in design.gaps.columns if name in names]
     is_gap = table.isna()
-    has_others = ~is_gap.drop(columns=fillable, errors="ignore").any(axis=1)
+    has_others = ~is_gap.drop(columns=fillable).any(axis=1)
     patchy = np.flatnonzero(is_gap.any(axis=1) & has_others)
     size = FILLINGS * len(patchy) * len(design.labels)
     limits.require_within(limits.STORED_NUMBERS, size, "Fillings", "Take the rows in parts.")
@@ -38,7 +39,7 @@ def read_with_gaps(
     # After the rows themselves come the copies, so that all are read and checked in one go.
     order = np.r_[np.arange(len(source)), np.repeat(patchy, FILLINGS)]
     stand_ins = table.fillna(design.constants["impute"])
-    both = {name: pd.concat([stand_ins[name], copies[name]]).array for name in names}
+    both = {name: pd.concat([stand_ins[name], copies[name]]).array for name in fillable}
     rows, complete = design.read(source.iloc[order].assign(**both), with_response=with_response)
     complete = complete[: len(source)]
     own, count = np.full(len(source), None), complete.sum()

@@ -28,7 +28,7 @@ from bayeszoo.samplers.base import SAMPLE_DIMS
 USUAL_DRAWS = 4000
 FEWEST, MOST, BATCH = 20, 120, 5
 # By sampler, how many can be afforded. Any beyond these only keep the result from being too rough.
-USUAL = {"exact": 60, "importance": 30}
+USUAL = {"exact": 60, "importance": 25}
 USUAL_BY_CHAINS = 20
 # Fewer will do if they are worth this many independent draws.
 WANTED_SIZE = 100

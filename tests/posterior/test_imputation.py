@@ -138,6 +138,22 @@ def test_a_new_gap_widens_the_prediction_to_the_spread_of_the_response(fit, tabl
     assert scored[1] == pytest.approx(stats.norm.logpdf(1, y.mean(), y.std()), abs=0.06)
 
 
+def test_a_new_gap_follows_the_other_columns_of_its_row():
+    rng = np.random.default_rng(3)
+    when = pd.Timestamp("2024-01-01", tz="Asia/Tokyo") + pd.to_timedelta(range(500), "min")
+    z, g = rng.normal(size=500), rng.choice(["a", "b"], 500)
+    x = z + 2 * (g == "b") + rng.normal(0, 0.3, 500)
+    y = x + np.arange(500) / 100 + rng.normal(0, 0.1, 500)
+    table = pd.DataFrame({"x": x, "z": z, "g": g, "when": when, "y": y})
+    fit = bz.fit(bz.Linear("y ~ x + z + g + when", impute="multiple"), table, seed=1)
+    rows = pd.DataFrame({"x": [np.nan, np.nan, 2], "z": 0, "g": ["b", None, None], "when": when[0]})
+    predicted = fit.predict(rows)
+    np.testing.assert_allclose(predicted["estimate"], [2, 2 * np.mean(g == "b"), 2], atol=0.15)
+    widths = predicted["upper"] - predicted["lower"]
+    assert widths[0] == pytest.approx(2 * 1.96 * 0.3, rel=0.2)
+    assert widths[1] > 2 > 0.2 > widths[2]
+
+
 def test_other_questions_say_when_they_take_a_new_gap_as_known(fit):
     with pytest.warns(bz.VerdictWarning, match="treat as known"):
         bz.means(fit, rows=pd.DataFrame({"x": [0.0, np.nan]}))
