@@ -25,11 +25,15 @@ class Groups:
             raise InputError(f"{self.name!r} has only one group, so nothing can vary with it.")
 
     def codes(self, by: Sequence[Any]) -> Array:
-        """Each row's group by position. A new group has a negative code made from its name."""
-        rows, names = group_names(by)
-        codes = self.levels.get_indexer(names)
-        codes[codes < 0] = [-1 - zlib.crc32(name.encode()) for name in names[codes < 0]]
-        return codes[rows]
+        return codes_among(self.levels, by)
+
+
+def codes_among(levels: pd.Index, by: Sequence[Any]) -> Array:
+    """Each row's group by position. A new group has a negative code made from its name."""
+    rows, names = group_names(by)
+    codes = levels.get_indexer(names)
+    codes[codes < 0] = [-1 - zlib.crc32(name.encode()) for name in names[codes < 0]]
+    return codes[rows]
 
 
 def group_names(by: Sequence[Any]) -> tuple[Array, pd.Index]:

@@ -15,7 +15,7 @@ from bayeszoo.data.known import LABELS
 from bayeszoo.errors import InputError, listing
 from bayeszoo.findings import Finding
 from bayeszoo.formula.expressions import Expression, quoted
-from bayeszoo.formula.terms import Formula
+from bayeszoo.formula.terms import Formula, by_of
 from bayeszoo.io import cells, labels
 from bayeszoo.io.columns import distinct_text, is_spelt, level_name, odd_cell, pick, plain
 from bayeszoo.io.parsing import MERGED_SPELLINGS
@@ -32,11 +32,15 @@ def learn_kinds(formula: Formula, table: pd.DataFrame) -> tuple[dict[str, Kind],
     """The kind of each column, which depends on what the formula does with it."""
     by = [factor for grouping in formula.all_groupings for factor in grouping.by]
     terms = [*filter(None, [formula.response]), *formula.factors, *formula.all_offsets]
+    if formula.series:
+        by += filter(None, [by_of(formula.series)])
+        terms += formula.series.arguments
     terms += [expression for name, expression in formula.known if name not in LABELS]
     computed = [f for f in terms if not _only_labels(f)]
     computed += [f for f in by if not (f.is_column or _only_labels(f))]
     as_values = {name for factor in computed for name in factor.columns}
     in_terms = {name for factor in terms for name in factor.columns}
+    without_slope = {*formula.series_columns}.difference(*(f.columns for f in formula.factors))
     kinds, findings = {}, []
     for name in formula.columns:
         kind, found = (_learn if name in as_values else learn_labels)(pick(table, name))
@@ -44,6 +48,8 @@ def learn_kinds(formula: Formula, table: pd.DataFrame) -> tuple[dict[str, Kind],
             kind = replace(kind, open=True)
         elif name not in in_terms and name not in as_values:
             kind, found = _groups(pick(table, name), kind, found)
+        if name in without_slope:
+            found = [finding for finding in found if finding.code != "date_column"]
         kinds[name] = kind
         findings += found
     return kinds, findings

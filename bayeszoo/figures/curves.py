@@ -101,6 +101,43 @@ def component_panels(tables: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]]) ->
     return figure
 
 
+def curves_and_differences(
+    curves: Mapping[str, pd.DataFrame], differences: Mapping[str, pd.DataFrame], x: str, y: str
+) -> Figure:
+    """By level, bands that are indexed by x. The first curve is the one the others differ from."""
+    figure, (together, *apart) = panels(1 + len(differences), columns=2, height=2.7)
+    colours, baseline = dict(zip(curves, cycle(PALETTE))), next(iter(curves))
+    for level, band in curves.items():
+        _band(together, band.index, band, colours[level])
+    together.set_ylabel(plain(y, 30))
+    for axis, (level, band) in zip(apart, differences.items(), strict=True):
+        axis.sharex(together)
+        axis.axhline(0, color=GREY, linewidth=0.8)
+        _band(axis, band.index, band, colours[level])
+        axis.set_title(f"{plain(level, 18)} − {plain(baseline, 18)}", fontsize=10)
+    for axis in (together, *apart):
+        _label_values(axis, curves[baseline].index.to_series(), continuous=True)
+        axis.set_xlabel(plain(x, 36))
+    legend(figure, {level: Line2D([], [], color=colour) for level, colour in colours.items()})
+    return figure
+
+
+def series_panels(tables: Mapping[str, pd.DataFrame], outcome: str) -> Figure:
+    """By series, what was `observed` at each time, with a band for the function and a forecast."""
+    figure, axes = panels(len(tables), columns=2, height=2.3 if len(tables) > 1 else 3.2)
+    for axis, (name, table) in zip(axes, tables.items(), strict=True):
+        x, ends = table.index, (table["pred_lower"], table["pred_upper"])
+        forecast = axis.fill_between(x, *ends, color=GREY, alpha=0.35, linewidth=0)
+        function = _band(axis, x, table)
+        (points,) = axis.plot(x, table["observed"], ".", color=INK, markersize=3)
+        _label_values(axis, x.to_series(), continuous=True)
+        axis.set_xlabel(plain(x.name, 36))
+        axis.set_title(plain(name, 36), fontsize=10)
+    figure.supylabel(plain(outcome, 34), fontsize=10)
+    legend(figure, {"data": points, "function": function, "one step ahead": forecast})
+    return figure
+
+
 def caterpillars(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """Each effect's groups in order, named if they are few."""
     figure, axes = panels(len(tables), columns=2, height=2.7)
@@ -125,6 +162,7 @@ def caterpillars(tables: Mapping[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def _band(axis: Any, x: pd.Series, table: pd.DataFrame) -> Any:
-    axis.plot(x, table["estimate"], color=BLUE, linewidth=1.2)
-    return axis.fill_between(x, table["lower"], table["upper"], color=BLUE, alpha=0.3, linewidth=0)
+def _band(axis: Any, x: Any, table: pd.DataFrame, colour: str = BLUE) -> Any:
+    axis.plot(x, table["estimate"], color=colour, linewidth=1.2)
+    ends = table["lower"], table["upper"]
+    return axis.fill_between(x, *ends, color=colour, alpha=0.3, linewidth=0)

@@ -87,6 +87,7 @@ FUNCTIONS: dict[str, Function] = {
     "mo": Function(_in_order, numeric=False),
     "I": Function(lambda x: x, numeric=False),
     "s": Function(smooth_basis, learns=True),
+    "ar": Function(lambda time, *, by=None: time),
     "offset": Function(lambda x: x),
     **{
         name: _elementwise(getattr(np, name))

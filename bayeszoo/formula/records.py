@@ -23,6 +23,7 @@ def formula_record(formula: Formula) -> dict[str, Any]:
         ],
         "parameters": {name: formula_record(own) for name, own in formula.parameters},
         "known": {name: _record(expression) for name, expression in formula.known},
+        "series": _record(formula.series) if formula.series else None,
     }
 
 
@@ -39,6 +40,7 @@ def formula_from(record: dict[str, Any]) -> Formula:
         ),
         parameters=tuple((name, formula_from(own)) for name, own in record["parameters"].items()),
         known=tuple((name, _expression(own)) for name, own in record["known"].items()),
+        series=_expression(record["series"]) if record.get("series") else None,
     )
 
 

@@ -33,6 +33,7 @@ class Formula:
     Attributes:
         parameters: The formulas of a family's own parameters, by name.
         known: What is known of each response beside its value, such as its `trials`, by name.
+        series: The `ar()` that the noise follows.
     """
 
     response: Expression | None
@@ -44,6 +45,7 @@ class Formula:
     mentioned: tuple[str, ...] = ()  # every column in the text, even if only to be subtracted
     parameters: tuple[tuple[str, "Formula"], ...] = ()
     known: tuple[tuple[str, Expression], ...] = ()
+    series: Expression | None = None
 
     @classmethod
     def parse(cls, text: str, available: Sequence[str]) -> "Formula":
@@ -71,6 +73,8 @@ class Formula:
         for name, own in parsed.items():
             if set(own.columns) & set(main.response_columns):
                 raise InputError(f"The response is also a predictor in the formula for {name}.")
+            if own.series:
+                raise InputError(f"ar() belongs in the main formula, and not in that for {name}.")
         return replace(
             main,
             mentioned=(*main.mentioned, *(name for f in parsed.values() for name in f.mentioned)),
@@ -85,16 +89,19 @@ class Formula:
         right, groupings = _without_groups(tokens[split + 1 :], text)
         offsets = [t for t in right if isinstance(t, Expression) and t.function == "offset"]
         groups = [factor for grouping in groupings for factor in grouping.by]
-        taken = _columns(filter(None, [response, *offsets, *groups]))
+        series = {t for t in right if isinstance(t, Expression) and t.function == "ar"}
+        if len(series) > 1:
+            raise InputError(f"The noise can follow only one ar(): {text!r}.")
+        taken = _columns(filter(None, [response, *offsets, *groups, *series]))
         others = [Expression.column(name) for name in available if name not in taken]
         terms = expand_terms(right, others, text)
         if any(len(term) > 1 and any(map(_stands_alone, term)) for term in terms):
-            raise InputError(f"An offset or s() cannot be part of an interaction: {text!r}.")
+            raise InputError(f"An offset, s() or ar() cannot be part of an interaction: {text!r}.")
         smooths = [term[0] for term in terms if term and term[0].function == "s"]
         terms = _with_straight_parts(terms, smooths)
         _require_monotonic_alone(terms, groupings)
         inner = [term for grouping in groupings for term in (*grouping.effects.terms, grouping.by)]
-        inner += [tuple(smooth.arguments) for smooth in smooths]
+        inner += [tuple(smooth.arguments) for smooth in [*smooths, *series]]
         if any(response in term for term in [*terms, *inner]):
             raise InputError(f"The response is also a predictor in {text!r}.")
         return cls(
@@ -104,6 +111,7 @@ class Formula:
             offsets=tuple(term[0] for term in terms if term and term[0] in offsets),
             smooths=tuple(smooths),
             groupings=tuple(groupings),
+            series=next((call for call in series if (call,) in terms), None),
             mentioned=tuple(_columns(t for t in tokens if isinstance(t, Expression))),
         )
 
@@ -144,7 +152,11 @@ class Formula:
     @property
     def predictor_columns(self) -> list[str]:
         in_terms = _columns([*self.factors, *self.all_offsets])
-        return list(dict.fromkeys(in_terms + self.group_columns))
+        return list(dict.fromkeys(in_terms + self.group_columns + self.series_columns))
+
+    @property
+    def series_columns(self) -> list[str]:
+        return self.series.columns if self.series else []
 
     @property
     def known_columns(self) -> list[str]:
@@ -280,7 +292,7 @@ def _require_monotonic_alone(terms: list[Term], groupings: Sequence[Grouping]) -
 
 
 def _stands_alone(factor: Expression) -> bool:
-    return factor.function in ("offset", "s")
+    return factor.function in ("offset", "s", "ar")
 
 
 def _without_groups(tokens: list[Token], text: str) -> tuple[list[Token], list[Grouping]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,11 @@ from matplotlib.figure import Figure
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import percent
+from bayeszoo.data.counterfactuals import distinct_values
+from bayeszoo.formula.terms import by_of
+from bayeszoo.io.columns import level_name
+from bayeszoo.reports.levels import curves_by_level
+from bayeszoo.reports.series import series_picture
 from bayeszoo.data.design import Design
 from bayeszoo.data.grids import grid_of
 from bayeszoo.data.rows import Rows
@@ -127,7 +133,7 @@ class Plots(DrawPlots[FormulaPosterior]):
         names = self.design.formula.predictor_columns
         response, grid = self.design.response, self._grid(names, most=1)
         # Dots would pass censored rows off as seen, and a survey's rows as all of one weight.
-        is_misleading = self.design.survey or self.design.may_be_censored
+        is_misleading = self.design.survey or self.design.may_be_censored or self.design.series
         if response.names or grid is None or is_misleading:
             return None
         shown = self.posterior.some_rows(CHECKED_ROWS)
@@ -143,13 +149,17 @@ class Plots(DrawPlots[FormulaPosterior]):
     def components(self) -> Picture | None:
         tables, every = {}, self.fit.model.curves(self.design)
         first = self.design.used.iloc[:1][self.design.formula.predictor_columns]
-        for name, inputs in list(every.items())[:MAX_PANELS]:
+        panels = [
+            (name, [k for k in inputs if k not in at], at)
+            for name, inputs in every.items()
+            for at in self._levels_of_curve(name)
+        ]
+        for name, inputs, at in panels[:MAX_PANELS]:
             if (grid := self._grid(inputs, most=2)) is not None:
-                rows = self.design.read(first.drop(columns=inputs).merge(grid, how="cross"))[0]
-                tables[name] = (
-                    grid,
-                    component_table(self.posterior, rows, self.prob, CHECKED_DRAWS)[name],
-                )
+                rows = self.design.read(first.drop(columns=inputs).assign(**at).merge(grid, how="cross"))[0]
+                title = name + "".join(f"[{level_name(level)}]" for level in at.values())
+                band = component_table(self.posterior, rows, self.prob, CHECKED_DRAWS)[name]
+                tables[title] = grid, band
         if not tables:
             return None
         caption = (
@@ -161,8 +171,22 @@ class Plots(DrawPlots[FormulaPosterior]):
         return Picture(
             "components",
             curves.component_panels(tables),
-            caption + part_shown(len(tables), len(every)),
+            caption + part_shown(len(tables), len(panels)),
         )
+
+    def _levels_of_curve(self, name: str) -> list[dict[str, Any]]:
+        """Each setting of a component's `by` column, or one empty setting."""
+        for smooth in self.design.formula.smooths:
+            if name.startswith(smooth.label) and (by := by_of(smooth)) and len(by.columns) == 1:
+                (column,) = by.columns
+                return [{column: level} for level in distinct_values(self.design, column)]
+        return [{}]
+
+    def curves_by_level(self) -> Picture | None:
+        return next(curves_by_level(self.posterior, self.prob), None)
+
+    def series(self) -> Picture | None:
+        return series_picture(self.posterior, self.prob)
 
     def groups(self) -> Picture | None:
         if not self.design.formula.all_groupings:
@@ -271,6 +295,8 @@ KINDS = (
     "effects",
     "curve",
     "components",
+    "curves_by_level",
+    "series",
     "groups",
     "survival",
     "studies",
@@ -288,10 +314,11 @@ def plot(fit: Fit | PyMCFit | pd.DataFrame, kind: str = "forest", *, prob: float
     """One of a fit's figures alone, or that of means, contrasts, effects or survival curves.
 
     Args:
-        kind: `"forest"`, `"effects"`, `"curve"`, `"components"`, `"groups"`, `"survival"`,
-            `"studies"`, `"density"`, `"principal_components"`, `"predictive"`,
-            `"loo_calibration"`, `"prior_posterior"` or `"sampler"`. The fit of a PyMC model has
-            `"forest"`, `"predictive"`, `"prior_posterior"` and `"sampler"`.
+        kind: `"forest"`, `"effects"`, `"curve"`, `"components"`, `"curves_by_level"`,
+            `"series"`, `"groups"`, `"survival"`, `"studies"`, `"density"`,
+            `"principal_components"`, `"predictive"`, `"loo_calibration"`, `"prior_posterior"` or
+            `"sampler"`. The fit of a PyMC model has `"forest"`, `"predictive"`,
+            `"prior_posterior"` and `"sampler"`.
     """
     require_choice("plot", kind, KINDS)
     if isinstance(fit, pd.DataFrame) and "curves" in fit.attrs:

@@ -268,6 +268,8 @@ class _Writer:
             for name in best.keys() & {name for factor in term for name in factor.columns}:
                 best[name] = max(best[name], scores[span].max(initial=0))
         chosen = sorted(names, key=lambda name: -best[name])[:MAX_SENTENCES]
+        if getattr(self._model, "shrinkage", None):  # most of those are held at zero
+            chosen = [name for name in chosen if best[name] > 1] or chosen[:3]
         return [name for name in names if name in chosen]
 
 

@@ -4,13 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pymc as pm
 
+from bayeszoo._support.arrays import Array
+from bayeszoo.data.series import TIME
+from bayeszoo.models.predictor import Predictor
+from bayeszoo.models.regression.autoregression import SeriesPredictor, given_last_rows
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
 from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor
-from bayeszoo.graphs.problem import Problem, Reparameterisation
+from bayeszoo.graphs.problem import ROW, Problem, Reparameterisation
 from bayeszoo.models.criticism import Draws, Fitted
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.regression.base import Parameters
@@ -48,6 +53,38 @@ class Linear(WithNoise):
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return pm.Normal.dist(eta, self.noise(parameters))
 
+    @property
+    def why_no_series(self) -> str:
+        if type(self).likelihood is not Linear.likelihood:
+            return super().why_no_series
+        if others := [*self.known, *(f"a formula for {name}" for name in self.parameter_formulas)]:
+            return f"it cannot be combined with {others[0]}"
+        if self.impute == "multiple":
+            return "the imputations would not follow the series. Use impute=True"
+        return ""
+
+    def observe(self, design: Design, eta: Tensor, parameters: Parameters) -> None:
+        if not (design.series and TIME in parameters):
+            return super().observe(design, eta, parameters)
+        outcome = given_last_rows(design.series, eta, parameters)
+        pm.modelcontext(None).register_rv(outcome, "y", observed=parameters["response"], dims=ROW)
+
+    def predictor(self, design: Design, draws: Draws) -> Predictor:
+        if not design.series:
+            return super().predictor(design, draws)
+        return self._forecaster(design, draws, design.training)
+
+    def simulate(self, design: Design, draws: Draws, rows: Rows, rng: np.random.Generator) -> Array:
+        if not design.series:
+            return super().simulate(design, draws, rows, rng)
+        return self._forecaster(design, draws, design.training[:0]).replicate(rows, rng)
+
+    def _forecaster(self, design: Design, draws: Draws, history: Rows) -> SeriesPredictor:
+        assert design.series
+        replaced = [term.given for _, term in self.group_terms(design)[0]]
+        independent, noise = super().predictor(design, draws), {**self.fixed, **draws}
+        return SeriesPredictor(independent, design.series, history, noise, replaced)
+
     def noise_cumulant(self, t: float, parameters: Parameters) -> Tensor:
         return (t * parameters.get("sigma", 0.0)) ** 2 / 2
 
@@ -57,7 +94,12 @@ class Linear(WithNoise):
         if self.parameter_formulas or self.has_known_errors:
             return ()
         sigma = self.fixed.get("sigma") or float(draws["sigma"].mean())
-        return outliers(design.training, fitted(), sigma)
+        rows, moments = design.training, fitted()
+        if design.series:  # after a gap, and at the start, a row's noise is wider than sigma
+            middle = {name: values.mean(axis=0, keepdims=True) for name, values in draws.items()}
+            (sd,) = self._forecaster(design, middle, rows).moments(rows)[1]
+            rows = rows.having(response=moments[0] + (rows.response - moments[0]) * sigma / sd)
+        return outliers(rows, moments, sigma)
 
     def condensed(self, rows: Rows) -> Rows:
         plain = rows.arrays.keys() <= {"predictors", "response", "offset"}
@@ -73,7 +115,7 @@ class Linear(WithNoise):
 
     def problem(self, design: Design, rows: Rows) -> Problem:
         problem, priors = super().problem(design, rows), self.priors(design)
-        is_plain = self.has_plain_likelihood and not self.has_known_errors
+        is_plain = self.has_plain_likelihood and not (self.has_known_errors or design.series)
         if priors.latent or priors.formulas or not (is_plain and is_conjugate(priors)):
             return problem
         return replace(problem, closed_form=partial(LinearPosterior, priors, self.condensed(rows)))

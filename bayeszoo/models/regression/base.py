@@ -9,7 +9,7 @@ import numpy as np
 import pymc as pm
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.data.design import Design
+from bayeszoo.data.design import NORMAL_NOISE_ONLY, Design
 from bayeszoo.data.geometry import Axes
 from bayeszoo.data.redundancy import redundancy_findings
 from bayeszoo.data.rows import Rows
@@ -76,6 +76,7 @@ class Regression(Recorded):
             reserved=self.own_settings,
             parameters=self.parameter_formulas,
             known=self.known,
+            why_no_series=self.why_no_series,
         )
         if design.formula.response is None:
             raise InputError(f"{type(self).__name__} needs a response on the left of '~'.")
@@ -94,6 +95,11 @@ class Regression(Recorded):
     def predictor_baselines(self) -> Mapping[str, Any]:
         return self.baseline or {}
 
+    @property
+    def why_no_series(self) -> str:
+        """The reason, if `ar()` does not apply."""
+        return NORMAL_NOISE_ONLY
+
     def coords(self, design: Design) -> dict[str, list[str]]:
         return {f"{terms.prefix}term": list(terms.labels) for terms in design.all_terms.values()}
 
@@ -107,6 +113,7 @@ class Regression(Recorded):
             if parameter is None:
                 given = {*self.fixed, *self.parameter_formulas}
                 labels |= {name: [name] for name in self.own_settings if name not in given}
+                labels |= {"rho": ["rho"]} if design.series else {}
             for term in sorted(latent[parameter], key=lambda term: term.name):
                 labels |= term.labels
         return {variable: names for variable, names in labels.items() if names}
@@ -222,7 +229,8 @@ class Regression(Recorded):
         rugged = isinstance(self.shrinkage, Horseshoe)
         problem = Problem(
             model,
-            row_weights=model["multiplicity"],
+            # A series cannot be cut into blocks of rows.
+            row_weights=None if design.series else model["multiplicity"],
             reparameterisations=self.reparameterisations(design, rows, model),
             unimodal=rugged or (self.log_concave and not self._may_have_second_mode(priors)),
             rugged=rugged,

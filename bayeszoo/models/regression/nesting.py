@@ -30,7 +30,7 @@ def nesting_of(
 ) -> Nesting | None:
     latent = regression.latent(design)
     nested = _largest_nested(latent[None], rows)
-    if not (nested and regression.has_usual_graph):
+    if design.series or not (nested and regression.has_usual_graph):
         return None
     sites = {"curvature": approximation.curvatures[:, 0, 0], "pull": approximation.pulls[:, 0]}
     rows = rows.having(**sites).merged()

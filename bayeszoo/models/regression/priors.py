@@ -109,7 +109,8 @@ class Priors:
             if (z := prior.normal_scores(values)) is not None:
                 scores |= zip(names, z.reshape(len(z), -1).T, strict=True)
         for name, scale in self.scales.items():
-            if isinstance(scale, ResolvedPrior):
+            # A correlation near its bound is no conflict with a flat prior.
+            if isinstance(scale, ResolvedPrior) and not (name == "rho" and scale.family is pm.Uniform):
                 scores[name] = scale.scale_scores(draws[name])
         for term in self.latent:
             scores |= term.prior_scores(draws)

@@ -75,11 +75,11 @@ def _with_main_terms(
     fixed = pt.zeros(terms[0].copies, "float64") + level
     if "coefficients" in model:
         fixed = pt.concatenate([fixed, model["coefficients"].ravel()])
-    precision_ratio = working.precision_ratio(regression, model, approximation.parameters)
+    precision_ratio = working.precision_ratio(regression, design, model, approximation.parameters)
 
     # A smooth's basis is orthogonal only if all rows weigh the same.
     even_rows = additive and not (
-        regression.parameter_formulas or regression.limits or design.survey
+        regression.parameter_formulas or regression.limits or design.survey or design.series
     )
     last_is_standard = even_rows or not isinstance(terms[-1], Smooth)
     learnt = int((np.cumsum([term.size for term in terms]) <= MAX_LEARNT).sum())

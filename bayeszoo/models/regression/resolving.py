@@ -43,6 +43,11 @@ def resolve_priors(regression: "Regression", design: Design) -> Priors:
         else:
             scales[name] = setting.law() if isinstance(setting, Prior) else setting or default
 
+    if design.series:
+        # A negative correlation has no power between whole steps.
+        lowest = -1.0 if design.series.is_regular(design.training) else 0.0
+        scales["rho"] = ResolvedPrior(pm.Uniform, {"lower": lowest, "upper": 1.0})
+
     slopes = regression.slopes(design, spread, given)
     if shrinkage := regression.shrinkage:
         if not slopes.defaulted.size:

@@ -15,6 +15,10 @@ def equations(family: Family, design: Design) -> list[str]:
     has_cutpoints = getattr(design.response, "ordered", False)
     likelihood = family.equation.replace("link(", f"{family.link_function.name}(")
     lines = [*names, likelihood, f"η = {_sum_of(design.terms, has_cutpoints)}"]
+    if series := design.series:
+        lines[len(names)] = f"y = η + e, with e(t) ~ Normal(rho × e(t − {series.unit}), sigma)"
+    if family.shrinkage and family.shrinkage.equation not in likelihood:
+        lines.append(family.shrinkage.equation)
     for name in family.parameter_formulas:
         lines.append(f"{family.link_of(name).name}({name}) = {_sum_of(design.all_terms[name])}")
     return lines
@@ -41,6 +45,13 @@ def reading(family: Family, design: Design) -> str:
         text += f" A level marked T. is compared with its baseline: {'; '.join(baselines)}."
     if design.groups:
         text += " A label such as sd(x | g) is how much an effect varies between groups."
+    if design.terms.monotonic_columns:
+        text += " The levels of mo() all rise or all fall, in steps of any size."
+    if design.series:
+        text += (
+            f" rho is the correlation of the noise over {design.series.unit}, and sigma the spread "
+            "of what is new at each step."
+        )
     if design.formula.smooths:
         text += (
             " A smooth's column has the slope of its straight part, and sd(s()) is its wiggliness."

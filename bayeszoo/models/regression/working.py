@@ -53,13 +53,18 @@ def starting_level(regression: "Regression", design: Design, rows: Rows) -> floa
 
 
 def precision_ratio(
-    regression: "Regression", model: pm.Model, parameters: Mapping[str, Array]
+    regression: "Regression", design: Design, model: pm.Model, parameters: Mapping[str, Array]
 ) -> Tensor:
     """The likelihood's curvature in η, as a multiple of what it is at these own parameters."""
     noise = noise_scale(regression) if has_even_noise(regression) else None
+    ratio = pt.constant(1.0, dtype="float64")
     if noise in parameters and noise in model:
-        return (pytensor.shared(parameters[noise]) / model[noise]) ** 2
-    return pt.constant(1.0, dtype="float64")
+        ratio = (pytensor.shared(parameters[noise]) / model[noise]) ** 2
+    if design.series:
+        # What each row of a series says of a shift that all of them share.
+        rho, length = model["rho"], len(design.training) / len(design.series.names)
+        ratio *= (1 - rho) * (1 - rho + 2 * rho / pytensor.shared(length))
+    return ratio
 
 
 def row_information(
@@ -71,4 +76,5 @@ def row_information(
     eta = np.tile(starting_level(regression, design, rows) + rows.offset[:, None], width)
     likelihood.refit(eta, fitted=1)
     curvature = np.average(likelihood.weights(eta)[:, 0, 0], weights=rows.multiplicity)
-    return pytensor.shared(curvature) * precision_ratio(regression, model, likelihood.parameters)
+    ratio = precision_ratio(regression, design, model, likelihood.parameters)
+    return pytensor.shared(curvature) * ratio

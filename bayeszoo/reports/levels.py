@@ -1,0 +1,75 @@
+"""The curves of `s(x, by=g)`: one for each level, and how each differs from the baseline's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo._support.arrays import Array
+from bayeszoo._support.text import percent
+from bayeszoo.data.counterfactuals import Counterfactuals, distinct_values
+from bayeszoo.data.design import Design
+from bayeszoo.data.grids import grid_of
+from bayeszoo.diagnostics.intervals import mean_and_ends
+from bayeszoo.figures.curves import curves_and_differences
+from bayeszoo.formula.terms import by_of
+from bayeszoo.io.columns import level_name
+from bayeszoo.posterior.estimands import Estimand
+from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.questions.averaging import Averager
+from bayeszoo.questions.curves import BAND
+from bayeszoo.reports.document import Picture
+
+ROWS, DRAWS, POINTS = 100, 1000, 41
+MAX_PICTURES = 4
+
+
+def curves_by_level(posterior: FormulaPosterior, prob: float) -> Iterator[Picture]:
+    design = posterior.design
+    pairs = dict.fromkeys(
+        tuple(smooth.columns)
+        for smooth in design.formula.smooths
+        if (by := by_of(smooth)) and len(by.columns) == 1 and len(smooth.columns) == 2
+    )
+    for column, factor in list(pairs)[:MAX_PICTURES]:
+        yield _picture(posterior, column, factor, prob)
+
+
+def _picture(posterior: FormulaPosterior, column: str, factor: str, prob: float) -> Picture:
+    design, estimand = posterior.design, Estimand("population")
+    chosen = posterior.some_rows(ROWS)
+    used = design.used.iloc[chosen][design.formula.predictor_columns]
+    rows, shares = Counterfactuals(design, estimand.completed(design, used)), design.shares(chosen)
+    averager, grid = Averager(posterior, estimand, DRAWS), pd.Series(grid_of(design, column, POINTS))
+    position, outcome = list(design.response.reported_classes.items())[-1]
+
+    def draws_of(level: Any) -> Array:
+        settings = ({column: value, factor: level} for value in grid)
+        totals = [averager.total(rows.with_values(values), shares) for values in settings]
+        return np.array(totals)[..., position].T
+
+    def band(draws: Array, shown: pd.Series) -> pd.DataFrame:
+        return pd.DataFrame(mean_and_ends(draws, prob), grid, BAND)[shown.to_numpy()]
+
+    baseline, *others = levels = distinct_values(design, factor)
+    draws = {level: draws_of(level) for level in levels}
+    seen = {level: _within_range(design, grid, column, factor, level) for level in levels}
+    curves = {level_name(level): band(draws[level], seen[level]) for level in levels}
+    differences = {
+        level_name(level): band(draws[level] - draws[baseline], seen[level] & seen[baseline])
+        for level in others
+    }
+    label = design.response.chance_of(outcome) if outcome else design.response.estimate_label
+    return Picture(
+        "curves_by_level",
+        curves_and_differences(curves, differences, column, label),
+        f"The average prediction along {column} for each level of {factor}, and its difference "
+        f"from that for {level_name(baseline)}. Each is drawn where its levels have data. The "
+        f"{percent(prob)} bands hold point by point, and not for a whole curve at once.",
+    )
+
+
+def _within_range(design: Design, grid: pd.Series, column: str, factor: str, level: Any) -> Any:
+    own = design.used[column][design.used[factor] == level]
+    return grid.between(own.min(), own.max())

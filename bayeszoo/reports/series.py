@@ -1,0 +1,56 @@
+"""What a report says and shows of noise that follows `ar()`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo._support.text import interval, percent, rounded
+from bayeszoo.data.series import CODE, TIME
+from bayeszoo.diagnostics.intervals import equal_tailed, mean_and_ends
+from bayeszoo.figures.canvas import spread_over
+from bayeszoo.figures.curves import series_panels
+from bayeszoo.posterior.estimands import Estimand
+from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.prediction_tables import prediction_table
+from bayeszoo.questions.curves import BAND
+from bayeszoo.reports.document import Paragraph, Picture
+from bayeszoo.reports.draws import part_shown
+
+MAX_SERIES, MAX_TIMES, DRAWS = 6, 500, 1000
+
+
+def series_paragraphs(posterior: FormulaPosterior, prob: float) -> Iterator[Paragraph]:
+    if series := posterior.design.series:
+        rho = posterior.by_label["rho"]
+        low, high = equal_tailed(rho, prob)
+        yield Paragraph(
+            f"Rows that lie {series.unit} apart have noise with a correlation of "
+            f"{rounded(rho.mean(), high - low)} ({interval(low, high)}). All the intervals allow "
+            "for that, and a forecast starts from the last residual of its series."
+        )
+
+
+def series_picture(posterior: FormulaPosterior, prob: float) -> Picture | None:
+    design = posterior.design
+    if not (series := design.series):
+        return None
+    time, arrays, tables = series.call.arguments[0], design.training.arrays, {}
+    times = design.used[time.label] if time.is_column else pd.Series(arrays[TIME] * series.step)
+    for code in spread_over(range(len(series.names)), MAX_SERIES):
+        own = np.flatnonzero(arrays[CODE] == code)
+        own = own[np.argsort(arrays[TIME][own])][-MAX_TIMES:]
+        rows = design.training[own]
+        timeless = rows.having(**{TIME: np.full(len(rows), np.nan)})
+        trend = mean_and_ends(posterior.predictor_on(DRAWS).estimate(timeless), prob)
+        forecasts = prediction_table(posterior, rows, prob, None, Estimand())
+        table = forecasts.assign(observed=rows.response, **dict(zip(BAND, trend.T, strict=True)))
+        tables[series.names[code]] = table.set_axis(pd.Index(times.iloc[own], name=time.label))
+    caption = (
+        f"The data, the regression function, and each row's forecast from the row before it, with "
+        f"{percent(prob)} bands."
+    )
+    if np.bincount(arrays[CODE]).max() > MAX_TIMES:
+        caption += f" A series shows its last {MAX_TIMES} rows."
+    figure = series_panels(tables, design.response.label)
+    return Picture("series", figure, caption + part_shown(len(tables), len(series.names)))

@@ -1,0 +1,68 @@
+"""Which of many shrunk slopes stand out, and how surely."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo._support import display
+from bayeszoo._support.text import counted, percent
+from bayeszoo.diagnostics.intervals import mean_and_ends
+from bayeszoo.errors import listing
+from bayeszoo.figures.shrinkage import slopes_in_order
+from bayeszoo.models.regression.base import Regression
+from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.reports.document import Block, Paragraph, Picture, Table
+
+MAX_LISTED, MIN_LISTED = 15, 5
+# The probability of its sign from which a slope is worth a mention.
+LIKELY = 0.85
+
+
+def shrinkage_blocks(posterior: FormulaPosterior, prob: float) -> Iterator[Block]:
+    if (table := _shrunk_slopes(posterior, prob)) is None:
+        return
+    ranked = table.assign(size=table["mean"].abs()).sort_values(["sign", "size"], ascending=False)
+    clear = ranked.index[ranked["stands_out"]]
+    likely = ranked.index[~ranked["stands_out"] & (ranked["sign"] >= LIKELY)]
+    text = f"Of {counted(len(table), 'shrunk slope')}, "
+    if len(clear):
+        verb = "stands" if len(clear) == 1 else "stand"
+        text += f"{len(clear):,} {verb} out, with a {percent(prob)} interval that leaves out zero: "
+        text += f"{listing(clear, MAX_LISTED)}."
+    else:
+        text += f"none stands out: each {percent(prob)} interval includes zero."
+    if len(likely):
+        text += f" Less sure, with a sign that is at least {percent(LIKELY)} certain: "
+        text += f"{listing(likely, MAX_LISTED)}."
+    yield Paragraph(
+        f"{text} A slope that does not stand out may still matter, and columns that move together "
+        "can share an effect so that none of them does. The surest are below, per standard "
+        "deviation of their columns."
+    )
+    listed = ranked[: np.clip(len(clear) + len(likely), MIN_LISTED, MAX_LISTED)]
+    signs = [f"{min(chance, 0.999):.1%}" + " or more" * (chance > 0.999) for chance in listed["sign"]]
+    cells = display.readable(listed[["mean", "lower", "upper"]])
+    yield Table(cells.assign(**{"probability of that sign": signs}))
+    yield Picture(
+        "shrinkage",
+        slopes_in_order(table, named=clear[:MAX_LISTED]),
+        f"All the shrunk slopes, with {percent(prob)} intervals. Grey ones include zero.",
+    )
+
+
+def _shrunk_slopes(posterior: FormulaPosterior, prob: float) -> pd.DataFrame | None:
+    model, design = posterior.model, posterior.design
+    if not (isinstance(model, Regression) and model.shrinkage):
+        return None
+    slopes = model.priors(design).slopes
+    labels = np.array(model.labels(design)["coefficients"], object)[slopes.defaulted]
+    scales = design.scales[np.unravel_index(slopes.defaulted, slopes.shape)[0]]
+    draws = posterior.interval_draws["coefficients"].reshape(posterior.count, -1)
+    draws = draws[:, slopes.defaulted] * scales
+    index = pd.Index(labels, name="label")
+    table = pd.DataFrame(mean_and_ends(draws, prob), index, ["mean", "lower", "upper"])
+    return table.assign(
+        sign=(np.sign(draws) == np.sign(draws.mean(axis=0))).mean(axis=0),
+        stands_out=(table["lower"] > 0) | (table["upper"] < 0),
+    )
