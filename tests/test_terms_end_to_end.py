@@ -6,7 +6,6 @@ import pytest
 
 import bayeszoo as bz
 from bayeszoo.cli import main
-from tests.helpers import slow_unless
 from tests.zoo import zoo_table
 
 CASES = {
@@ -23,13 +22,23 @@ def table():
     return zoo_table().assign(day=np.arange(120) // 12, n=lambda table: table["n"] // 3)
 
 
-@pytest.mark.parametrize("groups", [slow_unless(False, ""), slow_unless(False, " + (1 | site)")])
+@pytest.mark.slow
+@pytest.mark.parametrize("groups", ["", " + (1 | site)"])
 @pytest.mark.parametrize("case", CASES)
 def test_a_fit_is_saved_reported_questioned_and_validated(case, groups, tmp_path):
     family, formula, *settings = CASES[case]
     data, saved = tmp_path / "table.csv", tmp_path / "fit.nc"
     table().to_csv(data, index=False)
-    arguments = [str(data), formula + groups, "--model", family, "--seed", "1", "--save", str(saved)]
+    arguments = [
+        str(data),
+        formula + groups,
+        "--model",
+        family,
+        "--seed",
+        "1",
+        "--save",
+        str(saved),
+    ]
     assert main(["fit", *arguments, *(part for s in settings for part in ("--set", s))]) == 0
 
     loaded, rows = bz.load(saved), pd.read_csv(data)

@@ -25,6 +25,7 @@ from bayeszoo.data.known import (
 from bayeszoo.data.learning import learn_kinds
 from bayeszoo.data.responses import Classes, Derived, Response, classes_or_number
 from bayeszoo.data.rows import Rows
+from bayeszoo.data.series import Series, outside_series
 from bayeszoo.data.terms import Terms, bare_name
 from bayeszoo.data.totals import totals_findings
 from bayeszoo.errors import InputError, listing, unknown, warn
@@ -33,11 +34,13 @@ from bayeszoo.formula import surprises
 from bayeszoo.formula.expressions import Expression
 from bayeszoo.formula.functions import Constants
 from bayeszoo.formula.records import formula_from, formula_record
-from bayeszoo.formula.terms import Formula, Grouping
+from bayeszoo.formula.terms import Formula, Grouping, by_of
 from bayeszoo.io import columns
 from bayeszoo.io.columns import level_name
 from bayeszoo.io.labels import matched_by_number
 from bayeszoo.io.parsing import GAP_WORDS
+
+NORMAL_NOISE_ONLY = "it needs the normal noise of Linear. For an amount, model log(y)"
 
 
 class Design:
@@ -57,6 +60,7 @@ class Design:
         drop_correlated: The correlation above which a term is left out.
         parameters: The formulas of a family's own parameters, by name.
         known: By name, the columns that come with the response, or one number for all rows.
+        why_no_series: The reason, if the model takes no `ar()`.
 
     Attributes:
         table: The used columns, typed, with incomplete rows still in place.
@@ -65,6 +69,7 @@ class Design:
         training: Those rows, as arrays.
         gaps: Under multiple imputation, where they are. `used` then has one set of values in them.
         survey: How they were drawn, if they have sampling weights.
+        series: What `ar()` has learnt of their times, if the formula has it.
         all_terms: Each linear predictor's terms, by its parameter, with None for η's.
     """
 
@@ -81,6 +86,7 @@ class Design:
         drop_correlated: float | None = None,
         parameters: Mapping[str, str] | None = None,
         known: Mapping[str, str | float] | None = None,
+        why_no_series: str = NORMAL_NOISE_ONLY,
     ) -> None:
         source = columns.as_frame(data)
         self.constants: Constants = deepcopy(constants or {})
@@ -89,6 +95,8 @@ class Design:
         else:
             self.formula = Formula.of_model(formula, list(source), parameters or {}, known or {})
             self.constants["terms"] = formula_record(self.formula)
+        if self.formula.series and why_no_series:
+            raise InputError(f"{self.formula.series.label} does not apply: {why_no_series}.")
         self.known = dict(self.formula.known)
         require_clear_units(self.formula)
         for name in self.formula.mentioned:
@@ -139,11 +147,17 @@ class Design:
         else:
             self.response = Derived("")
         evaluated, reserved = _Evaluated(self, used, values), {"Intercept", *reserved}
+        self.series: Series | None = None
+        if call := self.formula.series:
+            state = self.constants.setdefault(call.label, {})
+            self.series = Series.learnt(call, *self._times_and_series(used), used, state)
+            reserved.add("rho")
         self.all_terms: dict[str | None, Terms] = {
             name: Terms(own, f"{name}_" if name else "", evaluated, self.levels, reserved)
             for name, own in [(None, self.formula), *self.formula.parameters]
         }
         arrays = {k: v for terms in self.all_terms.values() for k, v in terms.training.items()}
+        arrays |= self._places_in_series(used)
         self.training = self._with_response(Rows(used.index, arrays), used)
         # The arrays that come with the response, under the names that a likelihood knows.
         self.brought = [name for name in self.training.arrays if name not in {*arrays, "response"}]
@@ -218,6 +232,9 @@ class Design:
     def require_plain(self, what: str, advice: str) -> None:
         if self.formula.has_latent_terms:
             raise InputError(f"{what} takes no group terms or smooths. {advice}")
+        for factor in self.levels:
+            if factor.function == "mo":
+                raise InputError(f"{what} takes no {factor.label}. For free levels, write C().")
 
     def require_columns_alone(self, model: str, *, response: bool) -> None:
         """For a model that takes columns as inputs, and not as terms of a linear predictor."""
@@ -254,7 +271,7 @@ class Design:
         if not complete.any():
             return self.training[:0], complete
         table = table if complete.all() else table[complete]
-        rows = self.encode(table, {})
+        rows = self.encode(table, {}).having(**self._places_in_series(table))
         return self._with_response(rows, table) if with_response else rows, complete
 
     def expanded(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -298,9 +315,22 @@ class Design:
         return other
 
     def encode(self, table: pd.DataFrame, fixed: Mapping[Expression, Any]) -> Rows:
-        """Encode typed, complete rows, with some factors' values given and not computed."""
+        """Encode typed, complete rows, with some factors' values given and not computed.
+
+        Such rows may never have been, so unlike those of `read` they have no place in a series.
+        """
         arrays = self._of_terms(table, fixed) | self._known(table, OF_THE_RECORD)
+        arrays |= outside_series(len(table)) if self.series else {}
         return self._checked(Rows(table.index, arrays))
+
+    def _places_in_series(self, table: pd.DataFrame) -> dict[str, Array]:
+        return self.series.arrays(*self._times_and_series(table)) if self.series else {}
+
+    def _times_and_series(self, table: pd.DataFrame) -> tuple[Array, Any]:
+        call = self.formula.series
+        assert call
+        by = by_of(call)
+        return self.values(call, table), by and self.values(by, table, single=True)
 
     def _of_terms(self, table: pd.DataFrame, fixed: Mapping[Expression, Any]) -> dict[str, Array]:
         values = {

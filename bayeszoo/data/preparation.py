@@ -11,7 +11,8 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.gaps import imputable
 from bayeszoo.errors import InputError, require_between, require_flag
 from bayeszoo.findings import Finding
-from bayeszoo.formula.terms import Formula
+from bayeszoo.formula.functions import FACTOR_FUNCTIONS
+from bayeszoo.formula.terms import Formula, by_of
 
 
 def check_repairs(
@@ -34,10 +35,10 @@ def learn_fills(formula: Formula, table: pd.DataFrame, multiple: bool) -> dict[s
     rows = table.dropna(subset=formula.response_columns)
     names = [name for factor in formula.factors for name in factor.columns]
     names = imputable(formula, table) if multiple else names
-    as_levels = {name for f in formula.factors if f.function == "C" for name in f.columns}
+    as_levels = {k for f in formula.factors if f.function in FACTOR_FUNCTIONS for k in f.columns}
     fills = {}
     for name in dict.fromkeys(names):
-        if name in formula.response_columns + formula.known_columns:
+        if name in formula.response_columns + formula.known_columns + formula.series_columns:
             continue
         values = rows[name].dropna()
         if values.empty:
@@ -58,6 +59,7 @@ def correlated_terms(formula: Formula, values: Mapping[Any, Any], limit: float) 
     """Each lone numeric term that correlates above `limit` with an earlier one, and that one."""
     needed = {factor for term in formula.terms if len(term) > 1 for factor in term}
     needed |= {argument for smooth in formula.smooths for argument in smooth.arguments}
+    needed |= set(filter(None, map(by_of, formula.smooths)))
     kept: dict[str, Array] = {}
     dropped = {}
     for factor in (term[0] for term in formula.terms if len(term) == 1):

@@ -26,7 +26,7 @@ def redundant(design: Design, among: Array | None = None, *, centred: bool) -> l
     return [design.labels[column] for column in among[involved]]
 
 
-def redundancy_findings(design: Design) -> Iterator[Finding]:
+def redundancy_findings(design: Design, shrunk: bool = False) -> Iterator[Finding]:
     rows, labels = len(design.training), np.array(design.labels, dtype=object)
     flat = np.ptp(design.training.predictors, axis=0) == 0
     flat &= design.formula.intercept | (design.means == 0)
@@ -41,13 +41,15 @@ def redundancy_findings(design: Design) -> Iterator[Finding]:
         if name in design.table and design.used[name].is_unique:
             message = f"{name!r} looks like an identifier, but is used as a number. Leave it out."
             yield Finding("identifier", message)
-    if len(labels) >= rows:
+    if len(labels) >= rows and not shrunk:
         yield Finding(
             "more_columns_than_rows",
             f"There are {len(labels):,} slopes but only {rows:,} rows, so the prior decides much "
-            "of the answer. Consider Ridge or Lasso.",
+            "of the answer. Consider coefficients=bz.Prior('Horseshoe'), Ridge or Lasso.",
         )
-    elif tangled := _collinear(design, np.flatnonzero(~flat & ~_spare_basis_columns(design))):
+    elif len(labels) < rows and (
+        tangled := _collinear(design, np.flatnonzero(~flat & ~_spare_basis_columns(design)))
+    ):
         yield Finding(
             "collinearity",
             f"Collinearity: {listing(tangled)} move together so closely that the data can hardly "

@@ -96,6 +96,10 @@ class Timeline:
         return self.links(self._codes, self._times)
 
 
+def outside_series(count: int) -> dict[str, Array]:
+    return {CODE: np.zeros(count, int), TIME: np.full(count, np.nan)}
+
+
 def _step_of_numbers(gaps: Array, name: str) -> dict[str, Any]:
     # Gaps such as a twelfth of a year differ in their last digits.
     modes = pd.Series(np.round(np.log(gaps), 2)).mode()
@@ -114,7 +118,8 @@ def _step_of_dates(gaps: Array) -> dict[str, Any]:
         unit = f"{count} month{'s' * (count > 1)}"
         return {"step": step, "slack": MONTH_SLACK / step, "unit": unit}
     for name, in_a_day in (("day", 1), ("hour", 24), ("minute", 1440), ("second", 86400)):
-        if (count := float(f"{state['step'] * in_a_day:.3g}")) >= 1:
+        if (count := float(f"{state['step'] * in_a_day:.3g}")) > 1 - SLACK:
+            count = round(count) if abs(count - round(count)) < SLACK else count
             return state | {"unit": f"{count:g} {name}{'s' * (count > 1)}"}
     return state | {"unit": f"{count:g} seconds"}
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import ordered
+from pymc.distributions.transforms import Interval, ordered
 from pytensor.gradient import disconnected_grad
 from pytensor.tensor.random.op import RandomVariable
 
@@ -160,6 +160,40 @@ class SortedNormal(_VectorPrior):
 
 
 default_transform.register(SortedNormal, lambda op, rv: ordered)
+
+
+class _CorrelationRV(RandomVariable):
+    name = "correlation"
+    signature = "()->()"
+    dtype = "float64"
+
+    def rng_fn(self, rng: np.random.Generator, lower: Array, size: Any) -> Array:
+        rho = 2 * rng.beta(2, 2, size or lower.shape) - 1
+        return np.where(lower < 0, rho, np.abs(rho))
+
+
+class Correlation(pm.Continuous):
+    """A density ∝ 1 − ρ², which is LKJ(2) for one pair. `lower` is −1, or 0 for its upper half."""
+
+    rv_op = _CorrelationRV()
+
+    @classmethod
+    def dist(cls, lower: Tensor, **shape: Any) -> Tensor:
+        return super().dist([lower], **shape)
+
+    def support_point(rv: Tensor, size: Tensor, lower: Tensor) -> Tensor:
+        return (lower + 1) / 2
+
+    def logp(value: Tensor, lower: Tensor) -> Tensor:
+        density = pt.log(1.5 * (1 - value**2) / (1 - lower))
+        return pt.switch((value >= lower) & (value < 1), density, -np.inf)
+
+
+def _from_lower_to_one(rng: Tensor, size: Tensor, lower: Tensor) -> tuple[Tensor, float]:
+    return lower, 1.0
+
+
+default_transform.register(Correlation, lambda op, rv: Interval(bounds_fn=_from_lower_to_one))
 
 
 class _EffectsRV(RandomVariable):

@@ -87,7 +87,7 @@ def _ladder(target: Target, draws: int, failures: set[str]) -> Iterator[_Rung]:
     importance = _WhileCheapest(max_proposals=PROPOSALS_PER_DRAW * max(draws, MIN_EFFECTIVE))
     if _is_all_nested(target) and (marginal := integrated(target)):
         yield _Rung(importance, marginal, "Importance sampling, with the groups integrated out,")
-    elif _is_small(target):
+    elif _suits_proposals(target):
         target = target.with_problem(replace(target.problem, nesting=None))
         yield _Rung(importance, target, "Importance sampling, the cheapest,")
     if target.missing_gradient:
@@ -101,12 +101,14 @@ def _ladder(target: Target, draws: int, failures: set[str]) -> Iterator[_Rung]:
 
 def _is_all_nested(target: Target) -> bool:
     """If other terms are left to propose, HMC is quicker."""
-    nesting = target.problem.nesting
+    nesting = None if target.problem.rugged else target.problem.nesting
     return nesting is not None and len(nesting.terms) == len(target.problem.latent)
 
 
-def _is_small(target: Target) -> bool:
+def _suits_proposals(target: Target) -> bool:
     problem = target.problem
+    if problem.rugged:
+        return False
     if not problem.latent:
         return target.size <= MAX_IMPORTANCE_SIZE
     return (len(target.start) if problem.integrated else target.size) <= MAX_LATENT_SIZE

@@ -65,6 +65,8 @@ def _near_separation(posterior: FormulaPosterior) -> Iterator[Finding]:
     skewed = [label for label in slopes if abs(stats.skew(posterior.by_label[label])) > SKEWED]
     if not skewed or design.formula.has_latent_terms or model.coefficients or design.survey:
         return
+    if design.terms.monotonic_columns:  # which are skewed by their order
+        return
     mode, errors = mode_and_errors(model, design)
     gaps = {label: abs(posterior.by_label[label].mean() - mode[label]) for label in slopes}
     if labels := [label for label in slopes if gaps[label] > LOPSIDED * errors[label]]:

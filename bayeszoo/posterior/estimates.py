@@ -43,6 +43,8 @@ def posterior_mode(posterior: FormulaPosterior) -> pd.Series:
     design.require_not_imputed("The posterior mode", "Use the summary's means.")
     design.require_plain("The posterior mode", "Its density is greatest where a scale is zero.")
     problem = model.problem(design, design.training)
+    if problem.rugged:
+        raise InputError("Under a horseshoe every slope has a peak at zero. Use the summary.")
     modes = find_modes(Target(problem, posterior.options.runtime))
     target = Target(problem, posterior.options.runtime, density="no_jacobian")
     tops = [top for m in modes if (top := maximise(target, m.point, m.root)) is not None]

@@ -1,7 +1,7 @@
 """A model, its Design and its draws: the inside of a `Fit`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import with_covariance
+from bayeszoo.diagnostics.loo import Loo
 from bayeszoo.diagnostics.verdict import verdict_on
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
@@ -85,6 +86,10 @@ class FormulaPosterior(Posterior):
     @property
     def unscored(self) -> int:
         return len(self.design.training) - len(self.observations)
+
+    @cached_property
+    def loo(self) -> Loo:
+        return replace(super().loo, _of_series=self.design.series is not None)
 
     def over_observations[T](self, work: Pointwise[T], title: str) -> list[T]:
         predictor = self.predictor.held_out()

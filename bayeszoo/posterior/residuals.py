@@ -15,8 +15,10 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.counterfactuals import has_levels
 from bayeszoo.data.responses import Continuous
 from bayeszoo.data.rows import Rows
+from bayeszoo.data.series import CODE, TIME
 from bayeszoo.errors import InputError, listing
 from bayeszoo.findings import Finding
+from bayeszoo.formula.expressions import quoted
 from bayeszoo.io.columns import as_numbers
 from bayeszoo.models.regression.base import Regression
 from bayeszoo.posterior.fitted import FormulaPosterior
@@ -100,14 +102,18 @@ def _autocorrelation(posterior: FormulaPosterior, residuals: _Residuals) -> Iter
     design = posterior.design
     if "counts" in design.known:  # a row's neighbours are then its own copies
         return
-    used, orders = design.used, {}
+    used, orders, time = design.used, {}, "time"
+    if design.series:
+        order = np.lexsort([design.training.arrays[name] for name in (TIME, CODE)])
+        orders[f"even beside {design.series.call.label}"] = order
     for name in design.formula.predictor_columns:
         is_time = used[name].dtype.kind == "M" or (
             used[name].dtype == float and _TIME.fullmatch(name)
         )
-        if is_time and used[name].is_unique:
+        if is_time and used[name].is_unique and not design.series:
+            time = time if orders else quoted(name)
             orders[f"in the order of {name!r}"] = np.argsort(as_numbers(used[name]))
-    if not _is_sorted_by_response(design.training):
+    if not (design.series or _is_sorted_by_response(design.training)):
         orders["in the table's order"] = np.arange(len(used))
     for words, order in orders.items():
         if len(order) > MAX_ROWS:  # a sample of the rows has no neighbours
@@ -129,11 +135,22 @@ def _autocorrelation(posterior: FormulaPosterior, residuals: _Residuals) -> Iter
                 "autocorrelation",
                 f"Autocorrelation: {words}, each residual has a correlation of {correlation:.2f} "
                 "with the next. The rows then say less than their number suggests, so the "
-                "intervals are too narrow. For a series in time, add s() of the time or the "
-                "previous response as a predictor. For rows that come in clusters, add a group "
-                "term such as (1 | g).",
+                f"intervals are too narrow. {_remedy_for_series(posterior, time)}",
             )
             return
+
+
+def _remedy_for_series(posterior: FormulaPosterior, time: str) -> str:
+    if posterior.design.series:
+        return "Add s() of the time, a cycle such as s(month, period=12), or an earlier response."
+    if getattr(posterior.model, "why_no_series", "it is no regression"):
+        remedy = "add s() of the time or the previous response as a predictor"
+    else:
+        remedy = f"add ar({time}), or for several ar({time}, by=g)"
+    return (
+        f"For a series in time, {remedy}. For rows that come in clusters, add a group term such "
+        "as (1 | g)."
+    )
 
 
 def _is_sorted_by_response(rows: Rows) -> bool:

@@ -22,9 +22,12 @@ from bayeszoo.reports.document import (
 )
 from bayeszoo.reports.draws import ALL_CLEAR, CHECKED_RANGE, Blocks, banner, sampler_blocks
 from bayeszoo.reports.imputation import imputation_blocks
+from bayeszoo.reports.levels import curves_by_level
 from bayeszoo.reports.meta_analysis import MetaAnalysis
 from bayeszoo.reports.plots import Plots
 from bayeszoo.reports.sentences import effect_blocks
+from bayeszoo.reports.series import series_paragraphs
+from bayeszoo.reports.shrinkage import shrinkage_blocks
 
 MAX_SENSITIVITIES = 100
 
@@ -90,8 +93,10 @@ def _message(plots: Plots) -> Blocks:
     elif plots.fit.model.likelihood_kind != "pseudo":
         if "se" in plots.design.known:
             yield from MetaAnalysis(plots.posterior, plots.prob).paragraphs()
+        yield from shrinkage_blocks(plots.posterior, plots.prob)
         yield from effect_blocks(plots.posterior, plots.prob)
-        yield plots.studies() or plots.survival()
+        yield from series_paragraphs(plots.posterior, plots.prob)
+        yield plots.studies() or plots.survival() or plots.series()
 
 
 def _intervals(plots: Plots) -> Blocks:
@@ -112,6 +117,7 @@ def _intervals(plots: Plots) -> Blocks:
 def _curves(plots: Plots) -> Blocks:
     curve = plots.curve()
     yield curve or plots.effects()
+    yield from curves_by_level(plots.posterior, plots.prob)
     if not curve or len(plots.fit.model.curves(plots.design)) > 1:
         yield plots.components()
     yield plots.groups()
@@ -134,6 +140,8 @@ def _checks(plots: Plots) -> Blocks:
             "distribution, so no tables are simulated from it."
         )
         return
+    if plots.design.series:
+        yield Paragraph("Each row is simulated one step ahead, from the observed row before it.")
     yield plots.predictive()
     if plots.design.survey:
         yield Paragraph(

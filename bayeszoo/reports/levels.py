@@ -41,7 +41,10 @@ def _picture(posterior: FormulaPosterior, column: str, factor: str, prob: float)
     chosen = posterior.some_rows(ROWS)
     used = design.used.iloc[chosen][design.formula.predictor_columns]
     rows, shares = Counterfactuals(design, estimand.completed(design, used)), design.shares(chosen)
-    averager, grid = Averager(posterior, estimand, DRAWS), pd.Series(grid_of(design, column, POINTS))
+    averager, grid = (
+        Averager(posterior, estimand, DRAWS),
+        pd.Series(grid_of(design, column, POINTS)),
+    )
     position, outcome = list(design.response.reported_classes.items())[-1]
 
     def draws_of(level: Any) -> Array:

@@ -13,10 +13,6 @@ from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import percent
 from bayeszoo.data.counterfactuals import distinct_values
-from bayeszoo.formula.terms import by_of
-from bayeszoo.io.columns import level_name
-from bayeszoo.reports.levels import curves_by_level
-from bayeszoo.reports.series import series_picture
 from bayeszoo.data.design import Design
 from bayeszoo.data.grids import grid_of
 from bayeszoo.data.rows import Rows
@@ -30,7 +26,9 @@ from bayeszoo.figures.answers import answer_figure
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.figures.survival import survival_bands
 from bayeszoo.fitting import Fit, PyMCFit, subject
+from bayeszoo.formula.terms import by_of
 from bayeszoo.graphs.simulation import improper
+from bayeszoo.io.columns import level_name
 from bayeszoo.models.kde import KDE
 from bayeszoo.models.pca import PCA
 from bayeszoo.models.predictor import Predictor
@@ -42,8 +40,10 @@ from bayeszoo.questions.effects import dependence_tables
 from bayeszoo.reports.document import Picture
 from bayeszoo.reports.draws import CHECKED_RANGE, DrawPlots, part_shown
 from bayeszoo.reports.included import is_answer
+from bayeszoo.reports.levels import curves_by_level
 from bayeszoo.reports.meta_analysis import MetaAnalysis
 from bayeszoo.reports.own_report import OwnPlots
+from bayeszoo.reports.series import series_picture
 from bayeszoo.reports.survival import survival_picture
 
 CHECKED_ROWS = 2000
@@ -156,7 +156,9 @@ class Plots(DrawPlots[FormulaPosterior]):
         ]
         for name, inputs, at in panels[:MAX_PANELS]:
             if (grid := self._grid(inputs, most=2)) is not None:
-                rows = self.design.read(first.drop(columns=inputs).assign(**at).merge(grid, how="cross"))[0]
+                rows = self.design.read(
+                    first.drop(columns=inputs).assign(**at).merge(grid, how="cross")
+                )[0]
                 title = name + "".join(f"[{level_name(level)}]" for level in at.values())
                 band = component_table(self.posterior, rows, self.prob, CHECKED_DRAWS)[name]
                 tables[title] = grid, band

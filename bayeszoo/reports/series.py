@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo._support.text import interval, percent, rounded
-from bayeszoo.data.series import CODE, TIME
+from bayeszoo.data.series import CODE, TIME, outside_series
 from bayeszoo.diagnostics.intervals import equal_tailed, mean_and_ends
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.figures.curves import series_panels
@@ -41,7 +41,7 @@ def series_picture(posterior: FormulaPosterior, prob: float) -> Picture | None:
         own = np.flatnonzero(arrays[CODE] == code)
         own = own[np.argsort(arrays[TIME][own])][-MAX_TIMES:]
         rows = design.training[own]
-        timeless = rows.having(**{TIME: np.full(len(rows), np.nan)})
+        timeless = rows.having(**outside_series(len(rows)))
         trend = mean_and_ends(posterior.predictor_on(DRAWS).estimate(timeless), prob)
         forecasts = prediction_table(posterior, rows, prob, None, Estimand())
         table = forecasts.assign(observed=rows.response, **dict(zip(BAND, trend.T, strict=True)))

@@ -41,7 +41,9 @@ def shrinkage_blocks(posterior: FormulaPosterior, prob: float) -> Iterator[Block
         "deviation of their columns."
     )
     listed = ranked[: np.clip(len(clear) + len(likely), MIN_LISTED, MAX_LISTED)]
-    signs = [f"{min(chance, 0.999):.1%}" + " or more" * (chance > 0.999) for chance in listed["sign"]]
+    signs = [
+        f"{min(chance, 0.999):.1%}" + " or more" * (chance > 0.999) for chance in listed["sign"]
+    ]
     cells = display.readable(listed[["mean", "lower", "upper"]])
     yield Table(cells.assign(**{"probability of that sign": signs}))
     yield Picture(

@@ -74,7 +74,7 @@ def cross_validate(
         models: One, a list, or a dict by name. All must have the same response.
         data: The table. Only rows that are complete for every model are used.
         folds: A number of folds, a share such as 0.25 for one holdout, or `"loo"` to leave out
-            each row or group in turn.
+            each row or group in turn. If a model has `ar()`, they go forward in time.
         stratify: Whether folds keep the classes' shares. A holdout of groups cannot.
         groups: A column whose groups are never split between training and testing. By default, a
             survey's clusters.

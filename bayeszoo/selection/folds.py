@@ -17,6 +17,8 @@ from bayeszoo._support.text import counted
 from bayeszoo.classical.baselines import Baseline, BaselineFit
 from bayeszoo.data.design import Design
 from bayeszoo.data.learning import learn_labels
+from bayeszoo.data.rows import Rows
+from bayeszoo.data.series import CODE, TIME
 from bayeszoo.data.terms import bare_name
 from bayeszoo.errors import InputError, require_flag
 from bayeszoo.fitting import Fit
@@ -26,7 +28,7 @@ from bayeszoo.posterior.fitted import FormulaPosterior, design_for
 from bayeszoo.posterior.sampling import Options
 from bayeszoo.selection.comparable import unlike_records
 from bayeszoo.selection.forecasts import forecast
-from bayeszoo.selection.splits import Folds, held_out_rows
+from bayeszoo.selection.splits import Folds, held_out_rows, later_rows
 
 type Candidate = Model | Baseline
 
@@ -98,8 +100,38 @@ class CrossValidator:
             else None
         )
         self.groups: Array = np.arange(len(self.index)) if codes is None else codes
-        self.splits = held_out_rows(folds, len(self.index), strata, codes, options.seed)
         self.ok: dict[str, bool] = {}
+        self._times: Array | None = None
+        in_series = [d.training[complete[d.complete]] for d in designs.values() if d.series]
+        if in_series and codes is None:
+            self.splits = self._forward(folds, in_series[0])
+            return
+        if any(pd.Series(codes).groupby(r.arrays[CODE]).nunique().max() > 1 for r in in_series):
+            raise InputError(
+                f"With ar(), groups must hold whole series, but {groups!r} divides one. Leave "
+                "groups out, and the folds go forward in time."
+            )
+        self.splits = held_out_rows(folds, len(self.index), strata, codes, options.seed)
+
+    def _forward(self, folds: Folds, rows: Rows) -> list[Array]:
+        self._times = rows.arrays[TIME]
+        splits, stretch = later_rows(folds, self._times), np.full(len(rows), -1)
+        for fold, test in enumerate(splits):
+            stretch[test] = fold
+        note = "The folds go forward in time: each is forecast from the rows before it."
+        # Forecasts from one origin err together, so they count as one.
+        origins = pd.MultiIndex.from_arrays([stretch, rows.arrays[CODE]]).factorize()[0]
+        if len(np.unique(origins[stretch >= 0])) > 1:
+            self.groups = origins
+        else:
+            note += " One stretch of one series errs as a whole, so standard errors are too small."
+        self.notes.append(note)
+        return splits
+
+    def _training(self, test: Array) -> Array:
+        if self._times is None:
+            return np.setdiff1d(np.arange(len(self.index)), test)
+        return np.flatnonzero(self._times < self._times[test].min())
 
     def run(
         self, *, with_training: bool = False
@@ -108,7 +140,14 @@ class CrossValidator:
         seeds, runtime = spawn_seeds(self._options.seed, len(self.splits)), self._options.runtime
         single = replace(self._options, runtime=Runtime(1, False))
         tasks = [
-            (name, model, self._tables[name], test, replace(single, seed=seed))
+            (
+                name,
+                model,
+                self._tables[name],
+                self._training(test),
+                test,
+                replace(single, seed=seed),
+            )
             for name, model in self._models.items()
             for test, seed in zip(self.splits, seeds, strict=True)
         ]
@@ -222,10 +261,10 @@ def _common_response(designs: Mapping[str, Design]) -> Design:
 
 @computation
 def _on_fold(
-    with_training: bool, task: tuple[str, Candidate, pd.DataFrame, Array, Options]
+    with_training: bool, task: tuple[str, Candidate, pd.DataFrame, Array, Array, Options]
 ) -> Outcome:
-    name, model, table, test, options = task
-    training, failures = table.drop(index=test), ""
+    name, model, table, train, test, options = task
+    training, failures = table.loc[train], ""
     fit: Fit | BaselineFit
     try:
         if isinstance(model, Baseline):

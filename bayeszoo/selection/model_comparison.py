@@ -13,7 +13,7 @@ from bayeszoo._support.display import Tabular
 from bayeszoo._support.pareto import MAX_K
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import counted
-from bayeszoo.diagnostics.loo import unreliable_rows
+from bayeszoo.diagnostics.loo import OF_SERIES, unreliable_rows
 from bayeszoo.errors import InputError
 from bayeszoo.figures.forest import differences
 from bayeszoo.fitting import Fit, PyMCFit, inside, posterior_of
@@ -113,6 +113,8 @@ def compare_models(fits: Mapping[str, Fit | PyMCFit]) -> ModelComparison:
             f"All are scored on the {counted(int(scored.sum()), 'row')} in which none imputed a "
             "value. bz.cross_validate scores the others too."
         )
+    if any(loo._of_series for loo in loos.values()):
+        notes.append(OF_SERIES)
     if any(np.any(jacobian) for jacobian in jacobians.values()):
         notes.append("Transformed responses are compared on the scale of the column itself.")
     for name, posterior in posteriors.items():

@@ -1,5 +1,6 @@
 """Which rows each fold holds out."""
 
+import math
 import warnings
 from typing import Any
 
@@ -24,6 +25,26 @@ def held_out_rows(
     except ValueError as error:
         raise InputError(f"Cannot split the rows: {error}") from None
     return [test for test in splits if len(test)]
+
+
+def later_rows(folds: Folds, times: Array) -> list[Array]:
+    """As `held_out_rows`, for stretches of time that each follow all the rows trained on.
+
+    So many folds are the last of one more stretches. `"loo"` takes each time of the later half.
+    """
+    distinct, ranks = np.unique(times, return_inverse=True)
+    if folds == "loo":
+        count, size = len(distinct) // 2, 1
+    elif isinstance(folds, float):
+        require_between("A holdout's share", folds, 0, 1)
+        count, size = 1, math.ceil(folds * len(distinct))
+    else:
+        require_count("folds, if not 'loo' or a holdout's share,", folds, 2)
+        count, size = int(folds), len(distinct) // (int(folds) + 1)
+    if not 0 < count * size < len(distinct):
+        raise InputError(f"Cannot split the rows: {len(distinct):,} times are too few.")
+    stretches = (ranks - len(distinct)) // size + count
+    return [np.flatnonzero(stretches == fold) for fold in range(count)]
 
 
 def _splitter(folds: Folds, stratified: bool, grouped: bool, seed: int) -> Any:

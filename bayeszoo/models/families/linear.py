@@ -8,16 +8,16 @@ import numpy as np
 import pymc as pm
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.data.series import TIME
-from bayeszoo.models.predictor import Predictor
-from bayeszoo.models.regression.autoregression import SeriesPredictor, given_last_rows
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
+from bayeszoo.data.series import TIME
 from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import ROW, Problem, Reparameterisation
 from bayeszoo.models.criticism import Draws, Fitted
+from bayeszoo.models.predictor import Predictor
 from bayeszoo.models.priors.prior import Prior
+from bayeszoo.models.regression.autoregression import SeriesPredictor, given_last_rows
 from bayeszoo.models.regression.base import Parameters
 from bayeszoo.models.regression.conjugate import LinearPosterior, is_conjugate, sufficient_rows
 from bayeszoo.models.regression.intercept_funnel import intercept_given_noise
@@ -64,10 +64,12 @@ class Linear(WithNoise):
         return ""
 
     def observe(self, design: Design, eta: Tensor, parameters: Parameters) -> None:
-        if not (design.series and TIME in parameters):
-            return super().observe(design, eta, parameters)
-        outcome = given_last_rows(design.series, eta, parameters)
-        pm.modelcontext(None).register_rv(outcome, "y", observed=parameters["response"], dims=ROW)
+        # A working likelihood comes without times, and takes the rows for independent.
+        if design.series and TIME in parameters:
+            outcome, y = given_last_rows(design.series, eta, parameters), parameters["response"]
+            pm.modelcontext(None).register_rv(outcome, "y", observed=y, dims=ROW)
+        else:
+            super().observe(design, eta, parameters)
 
     def predictor(self, design: Design, draws: Draws) -> Predictor:
         if not design.series:

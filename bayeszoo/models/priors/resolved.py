@@ -13,7 +13,7 @@ from scipy import special
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.graphs.graph import Graph, Tensor, evaluate
-from bayeszoo.models.distributions import MIXED, Contrasts
+from bayeszoo.models.distributions import MIXED, Contrasts, Correlation
 
 # A default prior lets one standard deviation of a predictor move η by this many of the response's.
 PRIOR_WIDTH = 2.5
@@ -156,6 +156,8 @@ class ResolvedPrior:
 
     def describe(self, position: int | None = None) -> str:
         """As text. `position` picks one element of arguments that differ by coefficient."""
+        if self.family is Correlation:
+            return "LKJ(eta=2)" + (", above zero" if self.arguments["lower"] == 0 else "")
         if self.mixing is not None and position is not None:
             return self._describe_mixed(self.mixing, position)
 

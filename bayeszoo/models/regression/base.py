@@ -276,6 +276,9 @@ class Regression(Recorded):
     # Criticism and wording.
 
     def design_findings(self, design: Design) -> Iterable[Finding]:
+        # So many columns always separate, and shrinking them is the remedy for both.
+        if self.shrinkage and 2 * len(design.labels) >= len(design.training):
+            return redundancy_findings(design, shrunk=True)
         return [*redundancy_findings(design), *separation_findings(design)]
 
     def prior_scores(self, design: Design, draws: Draws) -> dict[str, Array]:

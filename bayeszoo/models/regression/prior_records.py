@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayeszoo.models.distributions import Contrasts, SortedNormal
+from bayeszoo.models.distributions import Contrasts, Correlation, SortedNormal
 from bayeszoo.models.priors.monotonic import Monotonic
 from bayeszoo.models.priors.resolved import DISTRIBUTIONS, LocallyScaled, ResolvedPrior, ScaledBy
 from bayeszoo.models.regression.priors import Priors
@@ -15,6 +15,7 @@ from bayeszoo.models.regression.slopes import Block, Slopes
 
 _FAMILIES = {name: getattr(pm, name) for name in DISTRIBUTIONS} | {
     "Contrasts": Contrasts,
+    "Correlation": Correlation,
     "SortedNormal": SortedNormal,
 }
 

@@ -109,8 +109,7 @@ class Priors:
             if (z := prior.normal_scores(values)) is not None:
                 scores |= zip(names, z.reshape(len(z), -1).T, strict=True)
         for name, scale in self.scales.items():
-            # A correlation near its bound is no conflict with a flat prior.
-            if isinstance(scale, ResolvedPrior) and not (name == "rho" and scale.family is pm.Uniform):
+            if isinstance(scale, ResolvedPrior):
                 scores[name] = scale.scale_scores(draws[name])
         for term in self.latent:
             scores |= term.prior_scores(draws)

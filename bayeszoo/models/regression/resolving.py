@@ -13,6 +13,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.geometry import Geometry
 from bayeszoo.data.terms import Terms
 from bayeszoo.errors import InputError, listing, unknown
+from bayeszoo.models.distributions import Correlation
 from bayeszoo.models.priors.prior import Prior, split_shrinkage
 from bayeszoo.models.priors.resolved import PRIOR_WIDTH, ResolvedPrior
 from bayeszoo.models.regression.family import Family
@@ -46,7 +47,7 @@ def resolve_priors(regression: "Regression", design: Design) -> Priors:
     if design.series:
         # A negative correlation has no power between whole steps.
         lowest = -1.0 if design.series.is_regular(design.training) else 0.0
-        scales["rho"] = ResolvedPrior(pm.Uniform, {"lower": lowest, "upper": 1.0})
+        scales["rho"] = ResolvedPrior(Correlation, {"lower": lowest})
 
     slopes = regression.slopes(design, spread, given)
     if shrinkage := regression.shrinkage:

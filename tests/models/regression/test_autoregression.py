@@ -128,7 +128,7 @@ def test_calendar_times_are_steps_like_any_other(times, unit):
 
 def test_at_irregular_times_the_correlation_is_positive():
     table = series(40).assign(t=np.random.default_rng(0).exponential(size=40).cumsum())
-    assert MODEL.describe_priors(MODEL.design(table))["rho"] == "Uniform(lower=0, upper=1)"
+    assert MODEL.describe_priors(MODEL.design(table))["rho"] == "LKJ(eta=2), above zero"
 
 
 @pytest.mark.parametrize(

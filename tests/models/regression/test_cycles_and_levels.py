@@ -105,7 +105,9 @@ def test_bands_cover_the_true_curves_on_average(term, simulations):
     for seed in range(simulations):
         table = levelled(seed)
         band = bz.fit(bz.Linear(f"y ~ {term}"), table, seed=seed).predict(table)
-        covered.append(table["truth"].between(band["lower"], band["upper"]).groupby(table["g"]).mean())
+        covered.append(
+            table["truth"].between(band["lower"], band["upper"]).groupby(table["g"]).mean()
+        )
     by_level = pd.DataFrame(covered).mean()
     print(f"{term}: {by_level.mean():.3f}, by level {by_level.round(3).to_dict()}")
     assert 0.9 < by_level.mean() < 0.99
