@@ -10,6 +10,9 @@ from bayeszoo.data.counterfactuals import distinct_values, has_levels
 from bayeszoo.data.design import Design
 from bayeszoo.data.terms import bare_name
 from bayeszoo.errors import InputError, require_choice
+from bayeszoo.formula.terms import is_cyclic
+
+MOST_CYCLES = 2
 
 
 def chosen_columns(design: Design, columns: str | Sequence[str]) -> list[str]:
@@ -21,8 +24,21 @@ def chosen_columns(design: Design, columns: str | Sequence[str]) -> list[str]:
     return names
 
 
-def grid_of(design: Design, name: str, points: int) -> Sequence[Any]:
+def last_cycle(design: Design, name: str) -> pd.Series | None:
+    """The ends of a column's last period, if it has too many for a grid over it to follow."""
     column = design.used[name]
+    for smooth in design.formula.smooths:
+        if is_cyclic(smooth) and smooth.arguments[0].label == name:
+            period = design.constants[smooth.label]["period"]
+            period = pd.Timedelta(days=period) if column.dtype.kind == "M" else period
+            if column.max() - column.min() > MOST_CYCLES * period:
+                return pd.Series([column.max() - period, column.max()], name=name)
+    return None
+
+
+def grid_of(design: Design, name: str, points: int, one_cycle: bool = False) -> Sequence[Any]:
+    cycle = last_cycle(design, name) if one_cycle else None
+    column = design.used[name] if cycle is None else cycle
     if any(factor.function == "mo" and bare_name(factor) == name for factor in design.levels):
         return distinct_values(design, name)
     if has_levels(design, name):

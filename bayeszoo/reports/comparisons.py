@@ -12,10 +12,11 @@ from matplotlib.ticker import MaxNLocator
 
 from bayeszoo.data.counterfactuals import distinct_values, has_levels
 from bayeszoo.data.design import Design
+from bayeszoo.data.grids import last_cycle
 from bayeszoo.formula.expressions import Expression
 from bayeszoo.io.columns import as_numbers
 
-MAX_SUBGROUPS = 8
+MAX_SUBGROUPS, MAX_PARTNERS = 8, 5
 CURVE_POINTS = 7
 _LOGS = ("log", "log2", "log10")
 
@@ -53,8 +54,13 @@ def comparisons(design: Design, name: str, is_flexible: bool) -> Iterator[Change
             yield _step(design.used[name], at)
         elif not bends and all(_is_log(factor) for factor in uses):
             yield _multiple(design.used[name], at)
-        else:
+        elif (cycle := last_cycle(design, name)) is None:
             yield Curve(name, round_values(design.used[name], CURVE_POINTS), at)
+        else:  # round values may all fall at one point of the cycle
+            if any(name in factor.columns for term in design.formula.terms for factor in term):
+                yield Curve(name, round_values(design.used[name], CURVE_POINTS), at)
+            within = design.used[name][design.used[name].between(*cycle)]
+            yield Curve(name, round_values(within, CURVE_POINTS), at)
 
 
 def partners(design: Design, name: str) -> list[str]:
@@ -95,8 +101,10 @@ def round_values(column: pd.Series, most: int) -> list[Any]:
 
 def _subgroups(design: Design, name: str) -> list[dict[str, Any]]:
     """Each combination of the partners' levels, or low and high values, as far as they are few."""
+    if len(others := partners(design, name)) > MAX_PARTNERS:
+        return [{}]  # any few of them would be an arbitrary choice
     axes: dict[str, Sequence[Any]] = {}
-    for partner in partners(design, name):
+    for partner in others:
         if has_levels(design, partner):
             values = distinct_values(design, partner)
         else:

@@ -13,7 +13,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.grids import grid_of
 from bayeszoo.diagnostics.intervals import mean_and_ends
 from bayeszoo.figures.curves import curves_and_differences
-from bayeszoo.formula.terms import by_of
+from bayeszoo.formula.terms import by_of, is_cyclic
 from bayeszoo.io.columns import level_name
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
@@ -27,24 +27,22 @@ MAX_PICTURES = 4
 
 def curves_by_level(posterior: FormulaPosterior, prob: float) -> Iterator[Picture]:
     design = posterior.design
-    pairs = dict.fromkeys(
-        tuple(smooth.columns)
+    pairs = {
+        tuple(smooth.columns): is_cyclic(smooth)
         for smooth in design.formula.smooths
         if (by := by_of(smooth)) and len(by.columns) == 1 and len(smooth.columns) == 2
-    )
-    for column, factor in list(pairs)[:MAX_PICTURES]:
-        yield _picture(posterior, column, factor, prob)
+    }
+    for (column, factor), one_cycle in list(pairs.items())[:MAX_PICTURES]:
+        grid = pd.Series(grid_of(design, column, POINTS, one_cycle), name=column)
+        yield _picture(posterior, grid, factor, prob)
 
 
-def _picture(posterior: FormulaPosterior, column: str, factor: str, prob: float) -> Picture:
-    design, estimand = posterior.design, Estimand("population")
+def _picture(posterior: FormulaPosterior, grid: pd.Series, factor: str, prob: float) -> Picture:
+    design, estimand, column = posterior.design, Estimand("population"), str(grid.name)
     chosen = posterior.some_rows(ROWS)
     used = design.used.iloc[chosen][design.formula.predictor_columns]
     rows, shares = Counterfactuals(design, estimand.completed(design, used)), design.shares(chosen)
-    averager, grid = (
-        Averager(posterior, estimand, DRAWS),
-        pd.Series(grid_of(design, column, POINTS)),
-    )
+    averager = Averager(posterior, estimand, DRAWS)
     position, outcome = list(design.response.reported_classes.items())[-1]
 
     def draws_of(level: Any) -> Array:

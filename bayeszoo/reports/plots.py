@@ -14,7 +14,7 @@ from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import percent
 from bayeszoo.data.counterfactuals import distinct_values
 from bayeszoo.data.design import Design
-from bayeszoo.data.grids import grid_of
+from bayeszoo.data.grids import grid_of, last_cycle
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import mean_and_ends
 from bayeszoo.diagnostics.loo import leave_one_out_weights
@@ -26,7 +26,7 @@ from bayeszoo.figures.answers import answer_figure
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.figures.survival import survival_bands
 from bayeszoo.fitting import Fit, PyMCFit, subject
-from bayeszoo.formula.terms import by_of
+from bayeszoo.formula.terms import by_of, is_cyclic
 from bayeszoo.graphs.simulation import improper
 from bayeszoo.io.columns import level_name
 from bayeszoo.models.kde import KDE
@@ -84,7 +84,7 @@ class Plots(DrawPlots[FormulaPosterior]):
         self.design.require_response("This plot")
         every = list(dict.fromkeys(c for f in self.design.formula.factors for c in f.columns))
         idle = idle_columns(self.posterior)
-        every = [name for name in every if name not in idle]
+        every = [k for k in every if k not in idle and last_cycle(self.design, k) is None]
         if not (names := every[:MAX_PANELS]):
             return None
         averager = Averager(self.posterior, Estimand("population"), 400)
@@ -155,7 +155,10 @@ class Plots(DrawPlots[FormulaPosterior]):
             for at in self._levels_of_curve(name)
         ]
         for name, inputs, at in panels[:MAX_PANELS]:
-            if (grid := self._grid(inputs, most=2)) is not None:
+            is_cycle = any(
+                is_cyclic(s) and name.startswith(s.label) for s in self.design.formula.smooths
+            )
+            if (grid := self._grid(inputs, most=2, one_cycle=is_cycle)) is not None:
                 rows = self.design.read(
                     first.drop(columns=inputs).assign(**at).merge(grid, how="cross")
                 )[0]
@@ -276,10 +279,10 @@ class Plots(DrawPlots[FormulaPosterior]):
         figure = parameters.prior_and_posterior(prior, shown)
         return Picture("prior_posterior", figure, caption + part_shown(len(shown), len(draws)))
 
-    def _grid(self, names: list[str], most: int) -> pd.DataFrame | None:
+    def _grid(self, names: list[str], most: int, one_cycle: bool = False) -> pd.DataFrame | None:
         """An even grid over these columns, if they are numbers and few enough."""
         points = 600 if len(names) == 1 else 36
-        axes = [grid_of(self.design, name, points) for name in names[: most + 1]]
+        axes = [grid_of(self.design, name, points, one_cycle) for name in names[: most + 1]]
         if not 0 < len(axes) <= most or any(len(axis) != points for axis in axes):
             return None
         return pd.DataFrame(product(*axes), columns=names)

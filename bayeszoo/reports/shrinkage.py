@@ -35,10 +35,12 @@ def shrinkage_blocks(posterior: FormulaPosterior, prob: float) -> Iterator[Block
     if len(likely):
         text += f" Less sure, with a sign that is at least {percent(LIKELY)} certain: "
         text += f"{listing(likely, MAX_LISTED)}."
+    has_products = any(len(term) > 1 for term in posterior.design.formula.terms)
+    averaged = ", and with main effects averaged over their interactions" * has_products
     yield Paragraph(
         f"{text} A slope that does not stand out may still matter, and columns that move together "
         "can share an effect so that none of them does. The surest are below, per standard "
-        "deviation of their columns."
+        f"deviation of their columns{averaged}."
     )
     listed = ranked[: np.clip(len(clear) + len(likely), MIN_LISTED, MAX_LISTED)]
     signs = [
@@ -59,9 +61,12 @@ def _shrunk_slopes(posterior: FormulaPosterior, prob: float) -> pd.DataFrame | N
         return None
     slopes = model.priors(design).slopes
     labels = np.array(model.labels(design)["coefficients"], object)[slopes.defaulted]
-    scales = design.scales[np.unravel_index(slopes.defaulted, slopes.shape)[0]]
-    draws = posterior.interval_draws["coefficients"].reshape(posterior.count, -1)
-    draws = draws[:, slopes.defaulted] * scales
+    # With products centred, so that a main effect is not the one where its partners are zero.
+    axes = design.terms.geometry.centred(slopes.defaulted_columns)
+    mixing = np.eye(len(axes.scales)) if axes.mixing is None else axes.mixing
+    draws = posterior.interval_draws["coefficients"].reshape(posterior.count, slopes.shape[0], -1)
+    draws = (axes.scales[:, None] * mixing) @ draws[:, slopes.defaulted_columns]
+    draws = draws.reshape(posterior.count, -1)
     index = pd.Index(labels, name="label")
     table = pd.DataFrame(mean_and_ends(draws, prob), index, ["mean", "lower", "upper"])
     return table.assign(

@@ -2,7 +2,7 @@
 
 from bayeszoo.data.design import Design
 from bayeszoo.data.terms import Terms, bare_name
-from bayeszoo.formula.terms import term_label
+from bayeszoo.formula.terms import is_cyclic, term_label
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.priors import Priors
 
@@ -52,10 +52,12 @@ def reading(family: Family, design: Design) -> str:
             f" rho is the correlation of the noise over {design.series.unit}, and sigma the spread "
             "of what is new at each step."
         )
-    if design.formula.smooths:
+    if not all(map(is_cyclic, design.formula.smooths)):
         text += (
             " A smooth's column has the slope of its straight part, and sd(s()) is its wiggliness."
         )
+    elif design.formula.smooths:
+        text += " sd(s()) is the size of a cycle."
     return text
 
 
