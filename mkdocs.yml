@@ -23,6 +23,9 @@ nav:
   - models.md
   - studies.md
   - curves-and-groups.md
+  - nonlinear.md
+  - shrinkage.md
+  - time-series.md
   - questions.md
   - own-models.md
   - coming-from.md
