@@ -6,6 +6,7 @@ import pytest
 
 import bayeszoo as bz
 from bayeszoo.cli import main
+from tests.helpers import exhaustive_unless
 from tests.zoo import zoo_table
 
 CASES = {
@@ -23,7 +24,7 @@ def table():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("groups", ["", " + (1 | site)"])
+@pytest.mark.parametrize("groups", [exhaustive_unless(False, ""), " + (1 | site)"])
 @pytest.mark.parametrize("case", CASES)
 def test_a_fit_is_saved_reported_questioned_and_validated(case, groups, tmp_path):
     family, formula, *settings = CASES[case]
