@@ -17,6 +17,7 @@ from bayeszoo.io.columns import level_name
 # The rows' arrays. A row whose time is NaN stands outside any series.
 CODE, TIME = "series_code", "series_time"
 DAYS_IN_MONTH = 365.2425 / 12
+DAYS_IN = {"day": 1, "hour": 1 / 24, "minute": 1 / 1440, "second": 1 / 86400}
 # So near to a whole number of steps, a gap counts as whole: times are rounded, and clocks change.
 SLACK = 0.05
 MONTH_SLACK = 3.5  # the same in days, for calendar months
@@ -113,15 +114,17 @@ def _step_of_dates(gaps: Array) -> dict[str, Any]:
     fit_months = (months > 0).all() and (np.abs(gaps - months * DAYS_IN_MONTH) <= MONTH_SLACK).all()
     # Every four weeks is no month, though a few such gaps pass for one.
     if fit_months and (gaps % 7).any():
-        count = int(pd.Series(months).mode().iloc[0])
+        count = float(pd.Series(months).mode().iloc[0])
         step = count * DAYS_IN_MONTH
-        unit = f"{count} month{'s' * (count > 1)}"
-        return {"step": step, "slack": MONTH_SLACK / step, "unit": unit}
-    for name, in_a_day in (("day", 1), ("hour", 24), ("minute", 1440), ("second", 86400)):
-        if (count := float(f"{state['step'] * in_a_day:.3g}")) > 1 - SLACK:
-            count = round(count) if abs(count - round(count)) < SLACK else count
-            return state | {"unit": f"{count:g} {name}{'s' * (count > 1)}"}
-    return state | {"unit": f"{count:g} seconds"}
+        return {"step": step, "slack": MONTH_SLACK / step, "unit": _so_many(count, "month")}
+    units = (name for name, length in DAYS_IN.items() if state["step"] > (1 - SLACK) * length)
+    name = next(units, "second")
+    return state | {"unit": _so_many(state["step"] / DAYS_IN[name], name)}
+
+
+def _so_many(count: float, unit: str) -> str:
+    count = round(count) if abs(count - round(count)) < SLACK < count else count
+    return f"{count:.3g} {unit}{'s' * (count != 1)}"
 
 
 def _refuse_repeat(call: Expression, twins: pd.DataFrame) -> None:

@@ -64,9 +64,8 @@ def _shrunk_slopes(posterior: FormulaPosterior, prob: float) -> pd.DataFrame | N
     # With products centred, so that a main effect is not the one where its partners are zero.
     axes = design.terms.geometry.centred(slopes.defaulted_columns)
     mixing = np.eye(len(axes.scales)) if axes.mixing is None else axes.mixing
-    draws = posterior.interval_draws["coefficients"].reshape(posterior.count, slopes.shape[0], -1)
-    draws = (axes.scales[:, None] * mixing) @ draws[:, slopes.defaulted_columns]
-    draws = draws.reshape(posterior.count, -1)
+    shrunk = np.atleast_3d(posterior.interval_draws["coefficients"])[:, slopes.defaulted_columns]
+    draws = (axes.scales[:, None] * mixing @ shrunk).reshape(posterior.count, -1)
     index = pd.Index(labels, name="label")
     table = pd.DataFrame(mean_and_ends(draws, prob), index, ["mean", "lower", "upper"])
     return table.assign(

@@ -84,8 +84,11 @@ class Linear(WithNoise):
     def _forecaster(self, design: Design, draws: Draws, history: Rows) -> SeriesPredictor:
         assert design.series
         replaced = [term.given for _, term in self.group_terms(design)[0]]
-        independent, noise = super().predictor(design, draws), {**self.fixed, **draws}
-        return SeriesPredictor(independent, design.series, history, noise, replaced)
+        independent, sigma = (
+            super().predictor(design, draws),
+            self.fixed.get("sigma") or draws["sigma"],
+        )
+        return SeriesPredictor(independent, design.series, history, draws["rho"], sigma, replaced)
 
     def noise_cumulant(self, t: float, parameters: Parameters) -> Tensor:
         return (t * parameters.get("sigma", 0.0)) ** 2 / 2

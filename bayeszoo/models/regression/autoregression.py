@@ -7,7 +7,7 @@ The process is Markov, so a row depends only on the last one seen in its series,
 and the first of a series has φ = 0. The likelihood is exact, and its cost is linear in the rows.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -53,14 +53,15 @@ class SeriesPredictor(Predictor):
         regression: Predictor,
         series: Series,
         history: Rows,
-        noise: Mapping[str, Array | float],
+        rho: Array,
+        sigma: Array | float,
         replaced: Sequence[str],
     ) -> None:
         self._regression, self._series, self._history = regression, series, history
         self._replaced = replaced
         self._timeline = Timeline(series, history.arrays[CODE], history.arrays[TIME])
-        self._rho, sigma = (np.reshape(noise[name], (-1, 1)) for name in ("rho", "sigma"))
-        self._stationary_sd = sigma / np.sqrt(1 - self._rho**2)
+        self._rho = rho[:, None]
+        self._stationary_sd = np.reshape(sigma, (-1, 1)) / np.sqrt(1 - self._rho**2)
 
     @cached_property
     def is_linear(self) -> bool:  # type: ignore[override]

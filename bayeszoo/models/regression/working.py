@@ -58,7 +58,7 @@ def precision_ratio(
     """The likelihood's curvature in η, as a multiple of what it is at these own parameters."""
     noise = noise_scale(regression) if has_even_noise(regression) else None
     ratio = pt.constant(1.0, dtype="float64")
-    if noise in parameters and noise in model:
+    if noise and noise in parameters and noise in model:
         ratio = (pytensor.shared(parameters[noise]) / model[noise]) ** 2
     if design.series:
         # What each row of a series says of a shift that all of them share.
