@@ -130,6 +130,7 @@ def calibrate(
     else:
         design = design_for(model, data)
         design.require_no_survey("Calibration")
+        design.require_not_imputed("Calibration", "Leave out impute.")
         work, tasks = partial(_ranks_in_zoo, model, design), _simulations(model, design, runs)
         results = run_all(work, list(tasks), options.runtime, "Calibrating")
     ranks, trusted = zip(*results, strict=True)

@@ -168,6 +168,7 @@ class _Bench:
             self.subject = f"A PyMC model of {', '.join(rv.name for rv in model.free_RVs)}"
         else:
             design = design_for(model, data)
+            design.require_not_imputed("A comparison of samplers", "Leave out impute.")
             problem = model.problem(design, design.training)
             self._graph = lambda: model.graph(design)
             self._by_label = lambda trace: {

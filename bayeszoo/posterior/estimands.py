@@ -69,7 +69,8 @@ class Estimand:
         if not any(replaced):
             return predictor
         terms, typical = [part for part in replaced if part], self.groups == "typical"
-        return OverGroups(predictor, terms, posterior.thinned(draws), typical, design.training)
+        thinned = posterior.thinned(draws)
+        return OverGroups(predictor, terms, thinned, typical, design.training, model.bends)
 
     def unneeded_columns(self, design: Design) -> list[str]:
         """The columns that only name groups whose effects are replaced."""

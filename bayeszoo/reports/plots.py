@@ -137,6 +137,8 @@ class Plots(DrawPlots[FormulaPosterior]):
         if response.names or grid is None or is_misleading:
             return None
         shown = self.posterior.some_rows(CHECKED_ROWS)
+        if self.design.gaps:  # an imputed value is no datum
+            shown = shown[self.design.gaps.whole[shown]]
         rows = self.design.training[shown]
         observed = pd.Series(rows.response) / response.exposure(rows)
         seen = self.design.used[names[0]].iloc[shown], observed.to_numpy()
