@@ -10,6 +10,7 @@ from bayeszoo._support.text import counted
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
+from bayeszoo.models.regression.base import Regression
 from bayeszoo.posterior.fitted import FormulaPosterior
 
 SCREENING_DRAWS = 100
@@ -26,9 +27,13 @@ def influential_rows(posterior: FormulaPosterior, overdispersed: bool) -> Iterat
     if not model.parametric or model.likelihood_kind != "response":
         return
     # Under overdispersion, or a likelihood not meant to fit, most rows lie far from the fit.
-    # In a small group, every row rightly sways that group's effect.
+    # In a small group, every row rightly sways that group's effect, and among many
+    # shrunk slopes some of those.
     far_rows_expected = (
-        overdispersed or model.working_likelihood or bool(design.formula.all_groupings)
+        overdispersed
+        or model.working_likelihood
+        or bool(design.formula.all_groupings)
+        or (isinstance(model, Regression) and model.shrinks_many(design))
     )
     suspects = _remote_rows(posterior)
     if not design.groups:

@@ -275,9 +275,13 @@ class Regression(Recorded):
 
     # Criticism and wording.
 
+    def shrinks_many(self, design: Design) -> bool:
+        """Whether the slopes are shrunk, and too many for the rows alone to pin down."""
+        return bool(self.shrinkage) and 2 * len(design.labels) >= len(design.training)
+
     def design_findings(self, design: Design) -> Iterable[Finding]:
         # So many columns always separate, and shrinking them is the remedy for both.
-        if self.shrinkage and 2 * len(design.labels) >= len(design.training):
+        if self.shrinks_many(design):
             return redundancy_findings(design, shrunk=True)
         return [*redundancy_findings(design), *separation_findings(design)]
 
