@@ -269,6 +269,24 @@ def test_terms_that_can_swap_share_the_draws_equally():
 
 
 @pytest.mark.slow
+def test_two_humps_on_a_decay_are_found_in_both_orders():
+    def curve(x, a, b, c, d, e, f, g, h):
+        humps = c * np.exp(-(((x - d) / e) ** 2)) + f * np.exp(-(((x - g) / h) ** 2))
+        return a * np.exp(-b * x) + humps
+
+    truth = (100, 0.01, 90, 80, 15, 60, 170, 20)
+    table = simulated(lambda x: curve(x, *truth), 0, 250, 2, rows=100)
+    model = bz.Nonlinear(
+        "y ~ a * exp(-b * x) + c * exp(-((x - d) / e)^2) + f * exp(-((x - g) / h)^2)",
+        parameters=dict.fromkeys("abcdefgh", bz.Prior("LogNormal", mu=0, sigma=15)),
+    )
+    centre = optimize.curve_fit(curve, table.x, table.y, truth)[0][3]
+    found = findings_of(model, table)["several_modes"]
+    assert f"d = {centre:.3g}" in found
+    assert f"g = {centre:.3g}" in found
+
+
+@pytest.mark.slow
 def test_several_modes_are_fatal_with_groups():
     model = replace(TWO_DECAYS, varying=dict.fromkeys("ab", "~ (1 | g)"))
     with pytest.warns(bz.VerdictWarning, match="may cover only one"):
@@ -319,6 +337,7 @@ def test_questions_are_answered_on_the_curve():
     assert means["estimate"].item() == pytest.approx((top * 2 / (half + 2)).mean())
 
 
+@pytest.mark.slow
 def test_a_loaded_fit_reports_the_curve_and_what_its_prior_means(tmp_path):
     fit = grouped_fit()
     loaded = bz.load(bz.save(fit, tmp_path / "fit.nc"))
@@ -352,6 +371,17 @@ def test_a_prediction_is_refused_where_the_curve_has_no_value():
     fit = bz.fit(model, simulated(lambda x: 3 * np.log(x - 8), 10, 30, 0.2), seed=1)
     with pytest.raises(bz.InputError, match="undefined or infinite where x = 5, for 100%"):
         fit.predict(pd.DataFrame({"x": [20, 5]}))
+
+
+@pytest.mark.slow
+def test_a_report_says_when_new_groups_would_leave_the_curve_undefined(tmp_path):
+    starts = np.resize([2.0, 5.0, 7.0, 9.0, 4.0], 60)
+    table = simulated(lambda x: 3 * np.log(x - starts), 10, 30, 0.05).assign(g=starts)
+    model = bz.Nonlinear(
+        "y ~ a * log(x - c)", parameters={"a": WIDE, "c": WIDE}, varying={"c": "~ (1 | g)"}
+    )
+    bz.report(bz.fit(model, table, seed=1), tmp_path / "report.md")
+    assert "Effects cannot be averaged" in (tmp_path / "report.md").read_text()
 
 
 @pytest.mark.parametrize(

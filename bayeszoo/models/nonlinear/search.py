@@ -10,6 +10,7 @@ from bayeszoo.models.nonlinear.surface import Surface, covariance_of
 from bayeszoo.models.regression.quasi_likelihood import Approximation
 
 STARTS_PER_PARAMETER, MAX_STARTS = 80, 480
+MAX_WAVES, KEPT = 6, 0.6
 SCOUTED_ROWS, SCOUTING_ROUNDS = 150, 40
 FINALISTS, FINAL_ROUNDS = 24, 300
 # How far below the largest a peak's log mass may be.
@@ -60,18 +61,12 @@ def find_peaks(surface: Surface) -> list[Peak]:
     """The heaviest first. There is none if the curve is undefined wherever it was tried."""
     rng = np.random.default_rng(0)
     scouted = surface.on_rows(scouted_rows(surface, rng))
-    pooled = scouted.without_slopes()
-    points = starts(pooled, rng)
-    points = points[pooled.is_defined(points).all(axis=1)]
-    if not len(points):
-        return []
-    points, heights, _ = pooled.climb(pooled.posterior, points, SCOUTING_ROUNDS)
-    points = _finalists(pooled, points, heights)
+    points = _scout(scouted.without_slopes(), rng)
     points = np.pad(points, [(0, 0), (0, len(surface.penalty))])
-    if len(surface.weights) > 10 * SCOUTED_ROWS:  # most finalists can be merged cheaply
-        points = _finalists(scouted, *scouted.climb(scouted.posterior, points, FINAL_ROUNDS)[:2])
     if not len(points):
         return []
+    if len(surface.weights) > 10 * SCOUTED_ROWS:  # most finalists can be merged cheaply
+        points = _finalists(scouted, scouted.climb(scouted.posterior, points, FINAL_ROUNDS)[0])
     points, heights, is_top = surface.climb(surface.posterior, points, FINAL_ROUNDS)
     peaks: list[Peak] = []
     for i in np.argsort(-heights):
@@ -79,6 +74,28 @@ def find_peaks(surface: Surface) -> list[Peak]:
         if is_peak and all(_is_apart(peak, points[i]) for peak in peaks):
             peaks.append(Peak.at(surface, points[i]))
     return heaviest([peak for peak in peaks if surface.is_defined(peak.point[None]).all()])
+
+
+def _scout(surface: Surface, rng: np.random.Generator) -> Array:
+    """The best points that starts lead to, in waves until one brings nothing better.
+
+    With many parameters, no start has all of them near their place. So a later wave keeps some of a
+    good point's values, and draws the others again.
+    """
+    best, record = np.empty((0, len(surface.parameters))), -np.inf
+    for _ in range(MAX_WAVES):
+        points = starts(surface, rng)
+        if len(best):
+            parents = best[(rng.geometric(0.4, len(points)) - 1) % len(best)]
+            points = np.where(rng.random(points.shape) < KEPT, parents, points)
+        if not len(points := points[surface.is_defined(points).all(axis=1)]):
+            continue
+        points, heights, _ = surface.climb(surface.posterior, points, SCOUTING_ROUNDS)
+        best = _finalists(surface, np.r_[best, points[np.isfinite(heights)]])
+        if heights.max() < record + 1:
+            break
+        record = heights.max()
+    return best
 
 
 def heaviest(peaks: list[Peak]) -> list[Peak]:
@@ -122,12 +139,12 @@ def _starts_of(
     return np.where(np.isfinite(linked), linked, parameter.link.function(drawn).clip(-1e300, 1e300))
 
 
-def _finalists(surface: Surface, points: Array, heights: Array) -> Array:
+def _finalists(surface: Surface, points: Array) -> Array:
     """The highest points, without those that are on their way to the same top as a higher one."""
-    order = np.argsort(-heights)[: np.isfinite(heights).sum()]
-    points = points[order]
-    precisions = surface.posterior(points).precisions if len(points) else np.empty(0)
-    left, kept = np.arange(len(points)), list[int]()
+    if not len(points):
+        return points
+    heights, _, precisions = surface.posterior(points)
+    left, kept = np.argsort(-heights), list[int]()
     while len(left) and len(kept) < FINALISTS:
         kept.append(best := left[0])
         gaps = points[left[1:]] - points[best]

@@ -17,10 +17,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayeszoo._support.arrays import Array
+from bayeszoo._support.runtime import blocks
 from bayeszoo.graphs.graph import Graph
 from bayeszoo.models.nonlinear.curve import DIFFERENTIABLE, EXACT, Curve
 from bayeszoo.models.nonlinear.parameter import Parameter
 
+BLOCK_ELEMENTS = 2**17  # of the Jacobians that are held at once
 LONGEST_STEP = 2.0  # on the scale of a log or a logit
 LEAST_DAMPING = 1e-13
 SETTLED = 1e-7  # a step that promises less than this to the log density is not worth taking
@@ -147,8 +149,13 @@ class Surface:
         squares += 1e-24 * np.square(np.nan_to_num(self.limits[0], neginf=0)) @ self.weights
         return -self.count / 2 * np.log(squares), squares / self.count
 
-    @np.errstate(all="ignore")
     def likelihood(self, points: Array) -> Shape:
+        at_once = max(BLOCK_ELEMENTS // self.columns.size, 1)
+        parts = [self._likelihood(points[block]) for block in blocks(len(points), at_once)]
+        return Shape(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @np.errstate(all="ignore")
+    def _likelihood(self, points: Array) -> Shape:
         residuals, slopes = self.residuals(points)
         heights, variances = self.noise(residuals)
         jacobians = slopes[:, self.owners] * self.columns.T
