@@ -217,6 +217,21 @@ def test_a_dose_of_zero_has_the_curves_limit_and_a_gradient(text):
     assert fit.predict(table[:1])["estimate"].item() == 0
 
 
+def test_censored_rows_and_a_formula_for_sigma_have_their_likelihood():
+    table = simulated(lambda x: 20 * x / (0.8 + x), 0, 5, 1)
+    table["y"] = table["y"].clip(upper=16)
+
+    def depth(point):
+        top, half, level, slope = point
+        noise = stats.norm(top * table.x / (half + table.x), np.exp(level + slope * table.x))
+        return -np.where(table.y == 16, noise.logsf(16), noise.logpdf(table.y)).sum()
+
+    model = replace(SATURATING, censor_above=16, sigma="~ x")
+    found = bz.mle(model, table)
+    assert found.loglik == pytest.approx(-optimize.minimize(depth, (20, 0.8, 0, 0)).fun)
+    assert not findings_of(model, table)
+
+
 def test_parts_without_parameters_are_computed_as_in_any_formula():
     text = "y ~ -a^2 * (state == 'b') + b * (`z z` - mean(`z z`))^2 + scale(x) / 2^-1"
     table = TABLE.rename(columns={"z": "z z"})
