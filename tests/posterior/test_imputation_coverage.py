@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 import bayeszoo as bz
+from bayeszoo.posterior import imputation
 
 TRUTH = pd.Series({"Intercept": 0.0, "x": 1.0, "z": 0.5})
 
@@ -34,13 +35,14 @@ def coverage(impute: bool | str, simulations: int) -> pd.Series:
 def test_intervals_cover_where_dropping_the_rows_does_not():
     assert table(0, 100_000)["x"].isna().mean() == pytest.approx(0.3, abs=0.01)
     imputed, dropped = coverage("multiple", 200), coverage(False, 200)
-    print(imputed, dropped)
     assert imputed.between(0.90, 0.99).all()
     assert (dropped[["Intercept", "x"]] < 0.8).all()
 
 
 @pytest.mark.slow
-def test_the_same_on_a_few_tables():
+@pytest.mark.filterwarnings("ignore:.*With 20 imputations")
+def test_the_same_on_a_few_tables_with_the_fewest_imputations(monkeypatch):
+    monkeypatch.setattr(imputation, "MOST", imputation.FEWEST)
     # At 95%, three misses in six have a chance of 0.002.
     assert (coverage("multiple", 6) >= 4 / 6).all()
     assert coverage(False, 6)["Intercept"] < 4 / 6
