@@ -27,11 +27,9 @@ from bayeszoo.samplers.base import SAMPLE_DIMS
 # The numbers of imputations are for so many draws in all, and grow in step with any more.
 USUAL_DRAWS = 4000
 FEWEST, MOST, BATCH = 20, 120, 5
-# By sampler, how many can be afforded. Any beyond these only keep the result from being too rough.
-USUAL = {"exact": 60, "importance": 25}
-USUAL_BY_CHAINS = 20
-# Fewer will do if they are worth this many independent draws.
-WANTED_SIZE = 100
+# Exact fits are cheap, so this many are made, unless fewer are worth so many independent draws.
+# Any others beyond the fewest only keep the result from being too rough.
+USUAL_EXACT, WANTED_SIZE = 60, 100
 MAX_WARM_UP = 60
 
 
@@ -112,8 +110,8 @@ def _warm_up(turns: Iterator[_Turn]) -> list[Finding]:
 def _wants_more(turns: list[_Turn], effort: float) -> bool:
     if len(turns) % BATCH:  # asked after each one, a noisy size would too soon seem enough
         return True
-    usual = effort * USUAL.get(str(turns[0].attrs["sampler"]), USUAL_BY_CHAINS)
-    wanted = WANTED_SIZE if len(turns) < usual else pooling.LOW_SIZE
+    is_cheap = turns[0].attrs["sampler"] == "exact" and len(turns) < USUAL_EXACT * effort
+    wanted = WANTED_SIZE if is_cheap else pooling.LOW_SIZE
     return len(turns) < MOST * effort and pooling.least_size(_measures(turns))[1] < wanted
 
 
