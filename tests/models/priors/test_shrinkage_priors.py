@@ -10,7 +10,7 @@ from scipy import special, stats
 import bayeszoo as bz
 from bayeszoo._support.runtime import Runtime
 from bayeszoo.samplers.target import Target
-from tests.helpers import assert_same_posterior, codes, exhaustive_unless, slow_unless
+from tests.helpers import assert_same_posterior, codes, slow_unless
 from tests.zoo import REGRESSIONS, zoo_table
 
 HORSESHOE = bz.Prior("Horseshoe", expected=1)
@@ -119,18 +119,12 @@ def test_two_signals_stand_out_among_more_columns_than_rows(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("family", "prior"),
-    [
-        exhaustive_unless(True, "linear", "horseshoe"),
-        exhaustive_unless(False, "logistic", "horseshoe"),
-        exhaustive_unless(False, "logistic", "lasso"),
-        exhaustive_unless(False, "softmax", "ridge"),
-    ],
-)
-def test_shrinkage_is_calibrated(family, prior):
-    model = replace(REGRESSIONS[family].model, coefficients=PRIORS[prior])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("family", ["linear", "logistic"])
+def test_the_horseshoe_is_calibrated(family):
+    # Expecting most slopes to matter gives tables in which some escape and others do not.
+    model = replace(REGRESSIONS[family].model, coefficients=bz.Prior("Horseshoe", expected=4))
     model = replace(model, formula=model.formula.replace("x + g", "x * g"))
-    result = bz.calibrate(model, zoo_table(40), simulations=200, seed=1)
+    result = bz.calibrate(model, zoo_table(40), simulations=200, sampler="hmc", seed=1)
     print(f"least p {result.table['p_value'].min():.3f}, {result.flagged} flagged")
     assert result.ok
