@@ -89,8 +89,6 @@ def split_shrinkage(coefficients: Any) -> tuple[Prior | None, Any]:
 
 def listed_priors(name: str, setting: object, *, several: bool = True) -> list[Prior]:
     """The priors in a setting, which is one of them, a dict of `several`, or None."""
-    if name == "coefficients":
-        setting = split_shrinkage(setting)[1]
     if several and isinstance(setting, Mapping):
         given = {repr(key): item for key, item in setting.items()}
     else:

@@ -23,9 +23,9 @@ from bayeszoo.models.base import declare_rows
 from bayeszoo.models.criticism import Draws
 from bayeszoo.models.predictor import Predictor
 from bayeszoo.models.priors.monotonic import Monotonic
-from bayeszoo.models.priors.prior import Prior, split_shrinkage
+from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
-from bayeszoo.models.priors.shrinkage import Horseshoe, Shrinkage
+from bayeszoo.models.priors.shrinkage import Horseshoe
 from bayeszoo.models.regression import wording
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.family import Parameters as Parameters
@@ -120,11 +120,6 @@ class Regression(Recorded):
 
     # The priors.
 
-    @property
-    def shrinkage(self) -> Shrinkage | None:
-        prior = split_shrinkage(self.coefficients)[0]
-        return Shrinkage.named_by(prior) if prior else None
-
     def priors(self, design: Design) -> Priors:
         """Those that a saved fit was made with, or else those that the settings give today."""
         if "priors" in design.constants:
@@ -159,9 +154,6 @@ class Regression(Recorded):
         def default(columns: Array) -> Block:
             if self.shrinkage:
                 axes = self.shrinkage.axes(design.terms.geometry, columns)
-                if isinstance(self.shrinkage, Horseshoe):
-                    prior = self.shrinkage.slopes_prior(axes.scales, spread)
-                    return Block(replace(prior, mixing=axes.mixing), columns)
             elif type(self).default_slopes is Family.default_slopes:
                 axes = design.terms.geometry.whitened(columns)
             else:  # a subclass's own prior is on the slopes as printed

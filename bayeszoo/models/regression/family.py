@@ -20,7 +20,7 @@ from bayeszoo.errors import InputError
 from bayeszoo.formula.terms import response_of
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.base import Model, is_ours
-from bayeszoo.models.priors.prior import Prior, check_scale, listed_priors
+from bayeszoo.models.priors.prior import Prior, check_scale, listed_priors, split_shrinkage
 from bayeszoo.models.priors.resolved import PRIOR_WIDTH, ResolvedPrior
 from bayeszoo.models.priors.shrinkage import Shrinkage
 from bayeszoo.models.regression.links import IDENTITY, LOG, Link
@@ -91,7 +91,8 @@ class Family(Model):
     @property
     def shrinkage(self) -> Shrinkage | None:
         """A prior that takes the place of the slopes' default one."""
-        return None
+        prior = split_shrinkage(self.coefficients)[0]
+        return Shrinkage.named_by(prior) if prior else None
 
     def response(self, label: str, values: Any) -> Response:
         return Continuous(label)
@@ -109,7 +110,7 @@ class Family(Model):
 
     def default_slopes(self, spread: float, column_scales: Array) -> ResolvedPrior:
         if self.shrinkage:
-            return self.shrinkage.slopes_prior(column_scales)
+            return self.shrinkage.slopes_prior(column_scales, spread)
         return ResolvedPrior(pm.Normal, {"mu": 0.0, "sigma": PRIOR_WIDTH * spread / column_scales})
 
     def default_intercept(self, design: Design, spread: float) -> ResolvedPrior:
@@ -209,8 +210,10 @@ class Family(Model):
         listed_priors("intercept", self.intercept, several=False)
         if self.intercept and self.intercept.law().centre().ndim:
             raise InputError(f"The intercept's prior must be over one number: {self.intercept}.")
-        for prior in listed_priors("coefficients", self.coefficients):
+        for prior in listed_priors("coefficients", split_shrinkage(self.coefficients)[1]):
             prior.law()  # which refuses a prior that is not one on numbers
+        if self.shrinkage and "tau" in self.own_priors(1.0):
+            raise InputError(f"{type(self).__name__} has a tau of its own, so it cannot be shrunk.")
         for prior in listed_priors("sd", self.sd):
             check_scale("sd", prior)
         if self.cor is not None and getattr(self.cor, "distribution", None) != "LKJ":
