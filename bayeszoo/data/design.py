@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import counted
-from bayeszoo.data import censoring, preparation, weighting, zones
+from bayeszoo.data import censoring, plausibility, preparation, weighting, zones
 from bayeszoo.data.gaps import Gaps
 from bayeszoo.data.groups import Groups
 from bayeszoo.data.kinds import Dates, Numbers
@@ -23,21 +22,19 @@ from bayeszoo.data.known import (
     require_clear_units,
 )
 from bayeszoo.data.learning import learn_kinds
+from bayeszoo.data.levels import learn_levels
 from bayeszoo.data.responses import Classes, Derived, Response, classes_or_number
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.series import Series, outside_series
 from bayeszoo.data.terms import Terms, bare_name
 from bayeszoo.data.totals import totals_findings
-from bayeszoo.errors import InputError, listing, unknown, warn
-from bayeszoo.findings import Finding
+from bayeszoo.errors import InputError, listing, warn
 from bayeszoo.formula import surprises
 from bayeszoo.formula.expressions import Expression
 from bayeszoo.formula.functions import Constants
 from bayeszoo.formula.records import formula_from, formula_record
 from bayeszoo.formula.terms import Formula, Grouping, by_of
 from bayeszoo.io import columns
-from bayeszoo.io.columns import level_name
-from bayeszoo.io.labels import matched_by_number
 from bayeszoo.io.parsing import GAP_WORDS
 
 NORMAL_NOISE_ONLY = "it needs the normal noise of Linear. For an amount, model log(y)"
@@ -102,7 +99,7 @@ class Design:
         for name in self.formula.mentioned:
             columns.pick(source, name)
         self.kinds, self.findings = learn_kinds(self.formula, source)
-        self._require_plausible_factors()
+        plausibility.require_plausible_factors(self.formula, self.kinds)
         # In the table's own order, so that '.' means the same when a saved fit is opened.
         self.table = self._typed(
             source, [name for name in source.columns if name in self.kinds], copy=True
@@ -121,7 +118,9 @@ class Design:
         filled = self._filled(self.table)
         required = filled.drop(columns=self.formula.columns_giving(MAY_BE_EMPTY))
         self.complete: Array = required.notna().all(axis=1).to_numpy()
-        self._account_for_gaps(required, source.attrs.get(GAP_WORDS, {}))
+        self.findings += preparation.dropped_rows_finding(
+            required, self.complete, source.attrs.get(GAP_WORDS, {})
+        )
         self.findings += totals_findings(self.table, self.complete, source)
 
         used = self.table if impute == "multiple" else filled
@@ -139,11 +138,11 @@ class Design:
             dropped = self.constants.setdefault("drop_correlated", found)
             self.formula, findings = preparation.without_terms(self.formula, dropped)
             self.findings += findings
-        self.levels = self._learn_levels(values, baseline or {})
+        self.levels = learn_levels(values, baseline or {})
         if self.formula.response is not None:
             outcome = self.values(self.formula.response, used, single=True)
             self.response = response(self.formula.response.label, outcome)
-            self._require_plausible_classes()
+            plausibility.require_plausible_classes(self.response.label, self.kinds, self.table)
         else:
             self.response = Derived("")
         evaluated, reserved = _Evaluated(self, used, values), {"Intercept", *reserved}
@@ -379,43 +378,6 @@ class Design:
     def _filled(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.fillna(self.constants["impute"]) if "impute" in self.constants else table
 
-    def _require_plausible_factors(self) -> None:
-        for factor in self.formula.factors:
-            kind = self.kinds.get(bare_name(factor))
-            if factor.is_column and (doubt := getattr(kind, "doubt", "")):
-                raise InputError(
-                    f"Column {factor.label!r} {doubt}. If its values really are levels, write "
-                    f"C({factor.source})."
-                )
-            if factor.function == "C" and isinstance(kind, Dates):
-                raise InputError(
-                    f"{factor.label} would make a level of every date. Leave out C() for a trend "
-                    "per day, or add a column such as the month or weekday."
-                )
-
-    def _require_plausible_classes(self) -> None:
-        """A model that also takes classes would make one of every number beside a stray word."""
-        label = self.response.label
-        doubt = getattr(self.kinds.get(label), "doubt", "")
-        if doubt.startswith("holds numbers") and self.table[label].nunique() > len(self.table) / 2:
-            raise InputError(f"The response {label!r} {doubt}.")
-
-    def _account_for_gaps(self, table: pd.DataFrame, words: Mapping[str, list[str]]) -> None:
-        if not len(self.table):
-            raise InputError("The table has no rows.")
-        if self.complete.all():
-            return
-        gaps = ", ".join(
-            f"{n:,} in {name!r}" + (f" (written {listing(words[name])})" if name in words else "")
-            for name, n in table.isna().sum().items()
-            if n
-        )
-        if not self.complete.any():
-            raise InputError(f"No rows are left once missing values are dropped: {gaps}.")
-        dropped = counted(int((~self.complete).sum()), "row")
-        message = f"Dropped {dropped} of {len(self.table):,} for missing values: {gaps}."
-        self.findings.append(Finding("dropped_rows", message))
-
     def values(self, expression: Expression, table: pd.DataFrame, single: bool = False) -> Any:
         """An expression's values: a factor, a vector of numbers, or a basis of several."""
         values = expression.evaluate(table, self.constants)
@@ -440,32 +402,6 @@ class Design:
                 f"such as row {table.index[bad[0]]}, where {inputs}."
             )
         return values if numbers.ndim > 1 or (single and values.dtype == bool) else numbers
-
-    def _learn_levels(
-        self, values: Mapping[Expression, Any], baseline: Mapping[str, Any]
-    ) -> dict[Expression, list[str]]:
-        """The levels that occur in each factor, its baseline first."""
-        levels = {
-            factor: [level_name(level) for level in value.remove_unused_categories().categories]
-            for factor, value in values.items()
-            if isinstance(value, pd.Categorical)
-        }
-        for factor, names in levels.items():
-            advice = "Merge rare levels, or treat it as a group."
-            limits.require_within(
-                limits.FACTOR_LEVELS, len(names), f"Levels of {factor.label!r}", advice
-            )
-        for name, level in baseline.items():
-            factors = [factor for factor in levels if name in (factor.label, bare_name(factor))]
-            if not factors:
-                raise unknown("factor in baseline:", name, map(bare_name, levels))
-            for factor in factors:
-                if (first := level_name(level)) not in levels[factor]:
-                    first = matched_by_number([first], levels[factor], name).get(first, first)
-                if first not in levels[factor]:
-                    raise unknown(f"baseline level of {name!r}:", level, levels[factor])
-                levels[factor].sort(key=first.__ne__)
-        return levels
 
 
 class _Evaluated:

@@ -1,6 +1,7 @@
 """The values at which to show a predictor's effect."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -48,3 +49,14 @@ def grid_of(design: Design, name: str, points: int, one_cycle: bool = False) -> 
     if design.gaps and name in design.gaps.positions:  # an imputed value may lie beyond the data
         column = design.gaps.seen(name)
     return np.linspace(column.min(), column.max(), points).tolist()
+
+
+def even_grid(
+    design: Design, names: list[str], most: int, one_cycle: bool = False
+) -> pd.DataFrame | None:
+    """A fine grid over these columns, if they are numbers and few enough."""
+    points = 600 if len(names) == 1 else 36
+    axes = [grid_of(design, name, points, one_cycle) for name in names[: most + 1]]
+    if not 0 < len(axes) <= most or any(len(axis) != points for axis in axes):
+        return None
+    return pd.DataFrame(product(*axes), columns=names)

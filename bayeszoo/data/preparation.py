@@ -1,4 +1,4 @@
-"""Optional repairs to a table. What they learn from the training rows is kept in `Constants`."""
+"""What is done about a table's gaps and twin columns. What that learns is kept in `Constants`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo._support.arrays import Array
+from bayeszoo._support.text import counted
 from bayeszoo.data.gaps import imputable
-from bayeszoo.errors import InputError, require_between, require_flag
+from bayeszoo.errors import InputError, listing, require_between, require_flag
 from bayeszoo.findings import Finding
 from bayeszoo.formula.functions import FACTOR_FUNCTIONS
 from bayeszoo.formula.terms import Formula, by_of
@@ -46,6 +47,26 @@ def learn_fills(formula: Formula, table: pd.DataFrame, multiple: bool) -> dict[s
         is_number = values.dtype.kind in "fM" and name not in as_levels and values.nunique() > 2
         fills[name] = values.median() if is_number else values.mode().iloc[0]
     return fills
+
+
+def dropped_rows_finding(
+    table: pd.DataFrame, complete: Array, words: Mapping[str, list[str]]
+) -> list[Finding]:
+    """`words` are those that stood for gaps in a file, by column."""
+    if not len(table):
+        raise InputError("The table has no rows.")
+    if complete.all():
+        return []
+    gaps = ", ".join(
+        f"{n:,} in {name!r}" + (f" (written {listing(words[name])})" if name in words else "")
+        for name, n in table.isna().sum().items()
+        if n
+    )
+    if not complete.any():
+        raise InputError(f"No rows are left once missing values are dropped: {gaps}.")
+    dropped = counted(int((~complete).sum()), "row")
+    message = f"Dropped {dropped} of {len(table):,} for missing values: {gaps}."
+    return [Finding("dropped_rows", message)]
 
 
 def imputation_finding(table: pd.DataFrame, fills: Mapping[str, Any]) -> list[Finding]:

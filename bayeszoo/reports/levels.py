@@ -62,12 +62,13 @@ def _picture(posterior: FormulaPosterior, grid: pd.Series, factor: str, prob: fl
         for level in others
     }
     label = design.response.chance_of(outcome) if outcome else design.response.estimate_label
+    over = "the rows" if len(chosen) == len(design.used) else f"{len(chosen)} rows chosen at random"
     return Picture(
         "curves_by_level",
         curves_and_differences(curves, differences, column, label),
-        f"The average prediction along {column} for each level of {factor}, and its difference "
-        f"from that for {level_name(baseline)}. Each is drawn where its levels have data. The "
-        f"{percent(prob)} bands hold point by point, and not for a whole curve at once.",
+        f"The prediction along {column} for each level of {factor}, averaged over {over}, and its "
+        f"difference from that for {level_name(baseline)}. Each is drawn where its levels have "
+        f"data. The {percent(prob)} bands hold point by point, and not for a whole curve at once.",
     )
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +10,8 @@ from matplotlib.figure import Figure
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import percent
-from bayeszoo.data.counterfactuals import distinct_values
 from bayeszoo.data.design import Design
-from bayeszoo.data.grids import grid_of, last_cycle
+from bayeszoo.data.grids import even_grid, last_cycle
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import mean_and_ends
 from bayeszoo.diagnostics.loo import leave_one_out_weights
@@ -26,17 +23,16 @@ from bayeszoo.figures.answers import answer_figure
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.figures.survival import survival_bands
 from bayeszoo.fitting import Fit, PyMCFit, subject
-from bayeszoo.formula.terms import by_of, is_cyclic
 from bayeszoo.graphs.simulation import improper
-from bayeszoo.io.columns import level_name
 from bayeszoo.models.kde import KDE
 from bayeszoo.models.pca import PCA
 from bayeszoo.models.predictor import Predictor
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.questions.averaging import Averager, idle_columns
-from bayeszoo.questions.curves import component_table, group_effects
+from bayeszoo.questions.curves import group_effects
 from bayeszoo.questions.effects import dependence_tables
+from bayeszoo.reports.components import components_picture
 from bayeszoo.reports.document import Picture
 from bayeszoo.reports.draws import CHECKED_RANGE, DrawPlots, part_shown
 from bayeszoo.reports.included import is_answer
@@ -108,7 +104,10 @@ class Plots(DrawPlots[FormulaPosterior]):
 
     def density(self) -> Picture | None:
         names = self.design.formula.predictor_columns
-        if not isinstance(self.fit.model, KDE) or (grid := self._grid(names, most=2)) is None:
+        if (
+            not isinstance(self.fit.model, KDE)
+            or (grid := even_grid(self.design, names, most=2)) is None
+        ):
             return None
         seen = self.design.used[names].iloc[self.posterior.some_rows(CHECKED_ROWS)]
         figure = columns.density(grid, self.fit.predict(grid, self.prob), seen)
@@ -131,7 +130,7 @@ class Plots(DrawPlots[FormulaPosterior]):
     def curve(self) -> Picture | None:
         self.design.require_response("This plot")
         names = self.design.formula.predictor_columns
-        response, grid = self.design.response, self._grid(names, most=1)
+        response, grid = self.design.response, even_grid(self.design, names, most=1)
         # Dots would pass censored rows off as seen, and a survey's rows as all of one weight.
         is_misleading = self.design.survey or self.design.may_be_censored or self.design.series
         if response.names or grid is None or is_misleading:
@@ -149,45 +148,7 @@ class Plots(DrawPlots[FormulaPosterior]):
         return Picture("curve", figure, f"The data and the fit, with {percent(self.prob)} bands.")
 
     def components(self) -> Picture | None:
-        tables, every = {}, self.fit.model.curves(self.design)
-        first = self.design.used.iloc[:1][self.design.formula.predictor_columns]
-        panels = [
-            (name, [k for k in inputs if k not in at], at)
-            for name, inputs in every.items()
-            for at in self._levels_of_curve(name)
-        ]
-        for name, inputs, at in panels[:MAX_PANELS]:
-            is_cycle = any(
-                is_cyclic(s) and name.startswith(s.label) for s in self.design.formula.smooths
-            )
-            if (grid := self._grid(inputs, most=2, one_cycle=is_cycle)) is not None:
-                rows = self.design.read(
-                    first.drop(columns=inputs).assign(**at).merge(grid, how="cross")
-                )[0]
-                title = name + "".join(f"[{level_name(level)}]" for level in at.values())
-                band = component_table(self.posterior, rows, self.prob, CHECKED_DRAWS)[name]
-                tables[title] = grid, band
-        if not tables:
-            return None
-        caption = (
-            f"The parts that add up to the fit, on the scale of its coefficients. Curves have "
-            f"{percent(self.prob)} bands."
-        )
-        if any(grid.shape[1] == 2 for grid, _ in tables.values()):
-            caption += " A surface shows the posterior mean, which is unsure far from the data."
-        return Picture(
-            "components",
-            curves.component_panels(tables),
-            caption + part_shown(len(tables), len(panels)),
-        )
-
-    def _levels_of_curve(self, name: str) -> list[dict[str, Any]]:
-        """Each setting of a component's `by` column, or one empty setting."""
-        for smooth in self.design.formula.smooths:
-            if name.startswith(smooth.label) and (by := by_of(smooth)) and len(by.columns) == 1:
-                (column,) = by.columns
-                return [{column: level} for level in distinct_values(self.design, column)]
-        return [{}]
+        return components_picture(self.posterior, self.prob)
 
     def curves_by_level(self) -> Picture | None:
         return next(curves_by_level(self.posterior, self.prob), None)
@@ -280,14 +241,6 @@ class Plots(DrawPlots[FormulaPosterior]):
         )
         figure = parameters.prior_and_posterior(prior, shown)
         return Picture("prior_posterior", figure, caption + part_shown(len(shown), len(draws)))
-
-    def _grid(self, names: list[str], most: int, one_cycle: bool = False) -> pd.DataFrame | None:
-        """An even grid over these columns, if they are numbers and few enough."""
-        points = 600 if len(names) == 1 else 36
-        axes = [grid_of(self.design, name, points, one_cycle) for name in names[: most + 1]]
-        if not 0 < len(axes) <= most or any(len(axis) != points for axis in axes):
-            return None
-        return pd.DataFrame(product(*axes), columns=names)
 
     @cached_property
     def _checker(self) -> Predictor:

@@ -1,0 +1,60 @@
+"""The picture of the curves and surfaces that add up to a flexible fit."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from bayeszoo._support.text import percent
+from bayeszoo.data.counterfactuals import distinct_values
+from bayeszoo.data.grids import even_grid
+from bayeszoo.figures.curves import component_panels
+from bayeszoo.formula.terms import by_of, is_cyclic
+from bayeszoo.io.columns import level_name
+from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.questions.curves import component_table
+from bayeszoo.reports.document import Picture
+from bayeszoo.reports.draws import part_shown
+
+MAX_PANELS, DRAWS = 12, 1000
+
+
+class _Panel(NamedTuple):
+    """A component along its `inputs`, with any `by` column `at` one of its levels."""
+
+    name: str
+    inputs: list[str]
+    at: dict[str, Any]
+    is_cycle: bool
+
+
+def components_picture(posterior: FormulaPosterior, prob: float) -> Picture | None:
+    design, panels, tables = posterior.design, list(_panels(posterior)), {}
+    first = design.used.iloc[:1][design.formula.predictor_columns]
+    for name, inputs, at, is_cycle in panels[:MAX_PANELS]:
+        if (grid := even_grid(design, inputs, most=2, one_cycle=is_cycle)) is not None:
+            rows = design.read(first.drop(columns=inputs).assign(**at).merge(grid, how="cross"))[0]
+            title = name + "".join(f"[{level_name(level)}]" for level in at.values())
+            tables[title] = grid, component_table(posterior, rows, prob, DRAWS)[name]
+    if not tables:
+        return None
+    caption = (
+        "The parts that add up to the fit, on the scale of its coefficients. Curves have "
+        f"{percent(prob)} bands."
+    )
+    if any(grid.shape[1] == 2 for grid, _ in tables.values()):
+        caption += " A surface shows the posterior mean, which is unsure far from the data."
+    caption += part_shown(len(tables), len(panels))
+    return Picture("components", component_panels(tables), caption)
+
+
+def _panels(posterior: FormulaPosterior) -> Iterator[_Panel]:
+    design = posterior.design
+    for name, inputs in posterior.model.curves(design).items():
+        smooth = next((s for s in design.formula.smooths if name.startswith(s.label)), None)
+        is_cycle, by = bool(smooth and is_cyclic(smooth)), smooth and by_of(smooth)
+        if by and len(by.columns) == 1:
+            (factor,) = by.columns
+            along = [column for column in inputs if column != factor]
+            for level in distinct_values(design, factor):
+                yield _Panel(name, along, {factor: level}, is_cycle)
+        else:
+            yield _Panel(name, inputs, {}, is_cycle)
