@@ -26,7 +26,8 @@ QUARTER_TURN = np.pi / 2  # takes a standard normal to an independent draw
 # No one length suits all directions, and a fixed one may bring a path back to its start.
 SHORTEST_PATH, STEP_JITTER = 0.85 * QUARTER_TURN, 0.15
 STALLED = 2000  # steps for one path
-TASKS, TASK_NUMBERS = 4, 2**12
+# On smaller arrays than this, threads lose more in waiting for the GIL than they gain.
+TASKS, TASK_NUMBERS = 4, 2**15
 
 
 class State(NamedTuple):
