@@ -5,6 +5,7 @@ complete table, and once the turns have forgotten their start, their draws toget
 posterior given what was seen.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -23,6 +24,7 @@ from bayeszoo.models.base import Model
 from bayeszoo.posterior.imputer import Imputer
 from bayeszoo.posterior.sampling import Options, solve
 from bayeszoo.samplers.base import SAMPLE_DIMS
+from bayeszoo.samplers.importance import MIN_EFFECTIVE
 
 # The numbers of imputations are for so many draws in all, and grow in step with any more.
 USUAL_DRAWS = 4000
@@ -87,6 +89,9 @@ def _turns(model: Model, design: Design, options: Options, kept: int) -> Iterato
 
         one = rng.integers(options.chains * options.draws, size=1)
         imputer.sweep(model.predictor(design, {k: values[one] for k, values in draws.items()}))
+        if trace.attrs["sampler"] == "importance":  # few are kept, and its checks need no more
+            enough = math.ceil(max(MIN_EFFECTIVE, kept) / options.chains)
+            options = replace(options, draws=min(options.draws, enough))
 
 
 def _warm_up(turns: Iterator[_Turn]) -> list[Finding]:
