@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bayeszoo._support.runtime import Runtime
+from bayeszoo.samplers.target import Target
+
 REFERENCE = os.environ.get("BAYESZOO_REFERENCE")
 needs_reference = pytest.mark.skipif(REFERENCE is None, reason="BAYESZOO_REFERENCE is not set")
 
@@ -65,6 +68,20 @@ def assert_same_posterior(first, second, kurtosis=0):
     np.testing.assert_array_less(
         stretch, np.maximum(0.12, 4.5 * sd_error * (np.asarray(kurtosis) > 3))
     )
+
+
+def assert_same_density(model, table):
+    """The density that is sampled is the model's own, times a Jacobian found by differences."""
+    design = model.design(table)
+    target = Target(model.problem(design, design.training), Runtime(1, False))
+    plain = target.untransformed()
+    points = target.start + np.random.default_rng(0).normal(0, 0.1, (2, target.size))
+    for point in points:
+        steps = 1e-6 * np.eye(target.size)
+        ahead, behind = (target.carried_to(plain, point + s) for s in (steps, -steps))
+        log_jacobian = np.linalg.slogdet((ahead - behind) / 2e-6)[1]
+        expected = plain.log_density(target.carried_to(plain, point[None])) + log_jacobian
+        np.testing.assert_allclose(target.log_density(point[None]), expected, atol=1e-5, rtol=1e-8)
 
 
 def run_python(source, folder, **environment):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from bayeszoo.models.regression.base import Regression
 
 # That k. The other slopes take up much of a column's information, and too little is the safer side.
-OWN_SHARE = 0.15
+OWN_SHARE = 0.1
 
 
 def given_scales(

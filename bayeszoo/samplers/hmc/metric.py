@@ -52,7 +52,7 @@ class Metric:
         """Gradients with respect to z."""
         return self._stretched(_blockwise(gradients, self.root, self.scales), self.stretch)
 
-    def refitted(self, points: Array, gradients: Array) -> "Metric":
+    def refitted(self, points: Array, gradients: Array, low_rank: bool = True) -> "Metric":
         dense = len(self.root)
         metric = Metric.of(points.mean(axis=0), self.root, self.scales)
         pull = gradients.mean(axis=0, keepdims=True)
@@ -64,7 +64,7 @@ class Metric:
             stretch, axes = _principal_stretches(z[:, :dense], g[:, :dense])
             root = root @ (axes * stretch) @ axes.T
         metric = Metric.of(metric.mean, root, self.scales * factors[dense:])
-        if len(self.scales) or len(points) <= 2 * dense:
+        if low_rank and (len(self.scales) or len(points) <= 2 * dense):
             some = slice(-LOW_RANK_DRAWS, None)
             z, g = metric.whitened(points[some]), metric.pulled_back(gradients[some] - pull)
             metric = metric._with_low_rank(z, g)
@@ -98,6 +98,8 @@ def _blockwise(rows: Array, matrix: Array, diagonal: Array) -> Array:
     dense = len(matrix)
     if not len(diagonal):
         return rows @ matrix
+    if not dense:
+        return rows * diagonal
     return np.concatenate([rows[:, :dense] @ matrix, rows[:, dense:] * diagonal], axis=1)
 
 

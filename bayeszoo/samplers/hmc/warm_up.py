@@ -73,7 +73,9 @@ class WarmUp:
         donors = self.rng.choice(np.flatnonzero(~lagging), lagging.sum())
         for rows in self.state:
             rows[lagging] = rows[donors]
-        metric = self.kernel.metric.refitted(points, gradients)
+        # Among many shallow modes, the directions that stand out are mostly noise, and dear.
+        low_rank = not self.kernel.target.problem.rugged
+        metric = self.kernel.metric.refitted(points, gradients, low_rank)
         old, new = (m.whitened(points).std(axis=0) + 1e-12 for m in (self.kernel.metric, metric))
         noise = np.sqrt(np.log(len(new)) / len(points))  # of the largest among so many
         # Only a normal has unit variance under its own metric. Others take longer to cross.

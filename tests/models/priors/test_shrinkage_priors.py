@@ -8,9 +8,7 @@ import pytest
 from scipy import special, stats
 
 import bayeszoo as bz
-from bayeszoo._support.runtime import Runtime
-from bayeszoo.samplers.target import Target
-from tests.helpers import assert_same_posterior, codes, slow_unless
+from tests.helpers import assert_same_density, assert_same_posterior, codes, slow_unless
 from tests.zoo import REGRESSIONS, zoo_table
 
 HORSESHOE = bz.Prior("Horseshoe", expected=1)
@@ -58,16 +56,7 @@ def test_the_horseshoe_agrees_with_its_scales_integrated_by_brute_force():
 def test_the_change_of_coordinates_leaves_the_posterior_as_it_is(family, prior):
     model = replace(REGRESSIONS[family].model, coefficients=PRIORS[prior])
     model = replace(model, formula=model.formula.replace("x + g", "x * g"))
-    design = model.design(zoo_table(40))
-    target = Target(model.problem(design, design.training), Runtime(1, False))
-    plain = target.untransformed()
-    points = target.start + np.random.default_rng(0).normal(0, 0.1, (2, target.size))
-    for point in points:
-        steps = 1e-6 * np.eye(target.size)
-        ahead, behind = (target.carried_to(plain, point + s) for s in (steps, -steps))
-        log_jacobian = np.linalg.slogdet((ahead - behind) / 2e-6)[1]
-        expected = plain.log_density(target.carried_to(plain, point[None])) + log_jacobian
-        np.testing.assert_allclose(target.log_density(point[None]), expected, atol=1e-5, rtol=1e-8)
+    assert_same_density(model, zoo_table(40))
 
 
 @pytest.mark.parametrize("kind", ["Ridge", "Lasso"])

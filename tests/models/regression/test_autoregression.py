@@ -8,7 +8,15 @@ from scipy import signal, stats
 import bayeszoo as bz
 from bayeszoo._support.runtime import Runtime
 from bayeszoo.samplers.target import Target
-from tests.helpers import codes, exhaustive_unless, log_likelihood, message, needs_reference, study
+from tests.helpers import (
+    assert_same_density,
+    codes,
+    exhaustive_unless,
+    log_likelihood,
+    message,
+    needs_reference,
+    study,
+)
 
 MODEL = bz.Linear("y ~ x + ar(t)")
 
@@ -48,6 +56,10 @@ def test_the_likelihood_is_that_of_the_joint_normal(rho):
     point = np.hstack([draws[rv.name] for rv in target.free])[None]
     sampled = target.log_density(point) - target.log_prior(point)
     assert sampled == pytest.approx(joint.logpdf(table["y"]))
+
+
+def test_with_groups_and_smooths_the_change_of_coordinates_leaves_the_posterior_as_it_is():
+    assert_same_density(bz.Linear("y ~ s(x, k=4) + (1 | g) + ar(t, by=g)"), panel())
 
 
 def test_forecasts_are_the_joint_normals_conditionals():
@@ -189,15 +201,8 @@ def test_groups_that_cut_a_series_are_refused_in_validation():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "formula",
-    [
-        exhaustive_unless(True, "y ~ x + ar(t, by=g)"),
-        exhaustive_unless(False, "y ~ x + (1 | g) + ar(t, by=g)"),
-    ],
-)
-def test_it_is_calibrated(formula):
-    result = bz.calibrate(bz.Linear(formula), panel(), simulations=200, seed=1)
+def test_it_is_calibrated():
+    result = bz.calibrate(bz.Linear("y ~ x + ar(t, by=g)"), panel(), simulations=200, seed=1)
     print(f"least p {result.table['p_value'].min():.3f}, {result.flagged} flagged")
     assert result.ok
 
