@@ -56,9 +56,11 @@ def _picture(posterior: FormulaPosterior, grid: pd.Series, factor: str, prob: fl
     baseline, *others = levels = distinct_values(design, factor)
     draws = {level: draws_of(level) for level in levels}
     seen = {level: _within_range(design, grid, column, factor, level) for level in levels}
-    curves = {level_name(level): band(draws[level], seen[level]) for level in levels}
+    # A bare 0 or True says nothing of what it is a level of.
+    names = {v: v if isinstance(v, str) else f"{factor} {level_name(v)}" for v in levels}
+    curves = {names[level]: band(draws[level], seen[level]) for level in levels}
     differences = {
-        level_name(level): band(draws[level] - draws[baseline], seen[level] & seen[baseline])
+        names[level]: band(draws[level] - draws[baseline], seen[level] & seen[baseline])
         for level in others
     }
     label = design.response.chance_of(outcome) if outcome else design.response.estimate_label
@@ -67,7 +69,7 @@ def _picture(posterior: FormulaPosterior, grid: pd.Series, factor: str, prob: fl
         "curves_by_level",
         curves_and_differences(curves, differences, column, label),
         f"The prediction along {column} for each level of {factor}, averaged over {over}, and its "
-        f"difference from that for {level_name(baseline)}. Each is drawn where its levels have "
+        f"difference from that for {names[baseline]}. Each is drawn where its levels have "
         f"data. The {percent(prob)} bands hold point by point, and not for a whole curve at once.",
     )
 

@@ -193,8 +193,11 @@ class _Writer:
             slopes = self._posterior.interval_draws.get(f"{terms.prefix}coefficients")
             if slopes is None or slopes.ndim > 2 or any(change.column in c for c in elsewhere):
                 continue
-            after, before = (rows.arrays[f"{terms.prefix}predictors"] for rows in (later, earlier))
-            moves = after - before
+            curves = [terms.prefix + name for own in terms.curves.values() for name in own]
+            arrays = [f"{terms.prefix}predictors", *(f"{curve}_basis" for curve in curves)]
+            moves = np.hstack([later.arrays[array] - earlier.arrays[array] for array in arrays])
+            draws = self._posterior.interval_draws
+            slopes = np.hstack([slopes, *(draws[curve][..., 0] for curve in curves)])
             if moves.any() and np.allclose(moves, moves[0], rtol=1e-9, atol=0):
                 opening = ", ".join([*where, *filter(None, [condition]), f"the {name}"])
                 factor = self._factor(np.exp(np.minimum(slopes @ moves[0], 700)))

@@ -1,5 +1,7 @@
 """`s(x, by=g)` and `s(x, period=)`."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +75,18 @@ def test_the_figure_shows_differences_from_the_baseline(fit):
     one, other = (fit.predict(pd.DataFrame({"x": x, "g": g})) for g in ("wavy", "bump"))
     error = np.hypot(*((p["upper"] - p["lower"]) / 4 for p in (one, other))) / np.sqrt(1000)
     np.testing.assert_array_less(abs(drawn - one["estimate"] + other["estimate"]), 5 * error)
+
+
+def test_a_sentences_ratio_between_levels_is_that_of_their_curves(tmp_path):
+    table = levelled(0).query("g != 'flat'")
+    table = table.assign(y=np.random.default_rng(0).poisson(np.exp(1 + table["truth"])))
+    fit = bz.fit(bz.Poisson("y ~ s(x, by=g, k=6)"), table, seed=1)
+    text = bz.report(fit, tmp_path / "report.md").read_text()
+    stated = re.findall(r"with x at ([\d.]+), .* rate ratio is ([\d.]+)", text)
+    assert len(stated) == 2
+    for x, ratio in stated:
+        rates = fit.estimate_draws(pd.DataFrame({"x": float(x), "g": ["bump", "wavy"]}))
+        assert float(ratio) == pytest.approx((rates[1] / rates[0]).median(), rel=0.02)
 
 
 @pytest.mark.parametrize("written", ["s(x, by=g)", "g:x + s(x, by=g)", "x * g + s(x, by=g)"])
