@@ -40,6 +40,8 @@ class LeastSquares:
 
     def __init__(self, design: Design) -> None:
         design.require_plain("Least squares", "Use bz.fit, or a fixed basis such as bs(x, df=6).")
+        if design.series:
+            raise InputError("Least squares takes rows for independent. For ar(), use bz.mle.")
         self._design = design
         rows, intercept = design.training, design.formula.intercept
         self._df = len(rows) - len(design.labels) - intercept

@@ -228,3 +228,11 @@ def test_what_needs_one_table_is_refused(fit, table):
             ask()
     with pytest.raises(bz.InputError, match="True, False or 'multiple'"):
         replace(MODEL, impute="mice")
+
+
+@pytest.mark.parametrize("check", [bz.calibrate, bz.compare_samplers])
+def test_checks_of_samplers_need_one_table(check):
+    cars = bz.dataset("auto").astype({"weight": float})
+    cars.loc[:9, "weight"] = np.nan
+    with pytest.raises(bz.InputError, match="needs one complete table"):
+        check(bz.Linear("mpg ~ weight", impute="multiple"), cars)

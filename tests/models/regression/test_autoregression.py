@@ -107,6 +107,7 @@ def test_means_and_contrasts_are_of_the_regression_function_alone(fit):
     draws = fit.draws()
     at_one = bz.means(fit, at={"x": 1})["estimate"].item()
     assert at_one == pytest.approx((draws["Intercept"] + draws["x"]).mean())
+    assert bz.effects(fit)["estimate"].item() == pytest.approx(draws["x"].mean())
 
 
 def test_the_population_of_groups_takes_no_groups_residual():
@@ -162,6 +163,11 @@ def test_at_irregular_times_the_correlation_is_positive():
 def test_what_is_no_series_is_refused(model, cause):
     with pytest.raises(bz.InputError, match=cause):
         bz.fit(model, panel())
+
+
+def test_least_squares_does_not_ignore_it():
+    with pytest.raises(bz.InputError, match="rows for independent"):
+        bz.ols(MODEL.formula, series())
 
 
 def test_a_missing_time_is_never_imputed():
