@@ -46,7 +46,8 @@ def grid_of(design: Design, name: str, points: int, one_cycle: bool = False) -> 
         return column.drop_duplicates().sort_values().tolist()
     if column.dtype.kind == "M":
         return pd.date_range(column.min(), column.max(), points).tolist()
-    if design.gaps and name in design.gaps.positions:  # an imputed value may lie beyond the data
+    # An imputed value may lie beyond the data.
+    if cycle is None and design.gaps and name in design.gaps.positions:
         column = design.gaps.seen(name)
     return np.linspace(column.min(), column.max(), points).tolist()
 

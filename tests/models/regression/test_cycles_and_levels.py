@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bayeszoo as bz
+from bayeszoo.data.grids import grid_of
 from bayeszoo.formula.splines import smooth_basis
 from tests.helpers import exhaustive_unless
 from tests.zoo import zoo_table
@@ -125,3 +126,9 @@ def test_bands_cover_the_true_curves_on_average(term, simulations):
     by_level = pd.DataFrame(covered).mean()
     print(f"{term}: {by_level.mean():.3f}, by level {by_level.round(3).to_dict()}")
     assert 0.9 < by_level.mean() < 0.99
+
+
+def test_a_cycle_is_drawn_over_one_period_although_its_column_has_gaps():
+    table = levelled(0).assign(x=lambda table: (10 * table["x"]).mask(table.index < 5))
+    design = bz.Linear("y ~ s(x, period=1)", impute="multiple").design(table)
+    assert np.ptp(grid_of(design, "x", 5, one_cycle=True)) == pytest.approx(1)
