@@ -55,6 +55,14 @@ class Averager:
         return list(self.predictor.joint_sums(together, shares, rng).T[..., None])
 
 
+def population_rows(posterior: FormulaPosterior, limit: int) -> tuple[Counterfactuals, Array]:
+    """At most `limit` training rows to average over the population of groups, and their shares."""
+    design, chosen = posterior.design, posterior.some_rows(limit)
+    used = design.used.iloc[chosen][design.formula.predictor_columns]
+    completed = Estimand("population").completed(design, used)
+    return Counterfactuals(design, completed), design.shares(chosen)
+
+
 def idle_columns(posterior: FormulaPosterior) -> list[str]:
     """The columns that only another parameter's formula uses, if that leaves the estimate alone."""
     design, formula = posterior.design, posterior.design.formula

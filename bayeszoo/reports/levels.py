@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import percent
-from bayeszoo.data.counterfactuals import Counterfactuals, distinct_values
+from bayeszoo.data.counterfactuals import distinct_values
 from bayeszoo.data.design import Design
 from bayeszoo.data.grids import grid_of
 from bayeszoo.diagnostics.intervals import mean_and_ends
@@ -17,7 +17,7 @@ from bayeszoo.formula.terms import by_of, is_cyclic
 from bayeszoo.io.columns import level_name
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
-from bayeszoo.questions.averaging import Averager
+from bayeszoo.questions.averaging import Averager, population_rows
 from bayeszoo.questions.curves import BAND
 from bayeszoo.reports.document import Picture
 
@@ -39,9 +39,7 @@ def curves_by_level(posterior: FormulaPosterior, prob: float) -> Iterator[Pictur
 
 def _picture(posterior: FormulaPosterior, grid: pd.Series, factor: str, prob: float) -> Picture:
     design, estimand, column = posterior.design, Estimand("population"), str(grid.name)
-    chosen = posterior.some_rows(ROWS)
-    used = design.used.iloc[chosen][design.formula.predictor_columns]
-    rows, shares = Counterfactuals(design, estimand.completed(design, used)), design.shares(chosen)
+    rows, shares = population_rows(posterior, ROWS)
     averager = Averager(posterior, estimand, DRAWS)
     position, outcome = list(design.response.reported_classes.items())[-1]
 
@@ -64,7 +62,7 @@ def _picture(posterior: FormulaPosterior, grid: pd.Series, factor: str, prob: fl
         for level in others
     }
     label = design.response.chance_of(outcome) if outcome else design.response.estimate_label
-    over = "the rows" if len(chosen) == len(design.used) else f"{len(chosen)} rows chosen at random"
+    over = "the rows" if len(shares) == len(design.used) else f"{len(shares)} rows chosen at random"
     return Picture(
         "curves_by_level",
         curves_and_differences(curves, differences, column, label),

@@ -10,7 +10,6 @@ import pandas as pd
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import interval, percent, rounded
-from bayeszoo.data.counterfactuals import Counterfactuals
 from bayeszoo.data.known import LIMITS
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import equal_tailed
@@ -20,7 +19,7 @@ from bayeszoo.models.regression.zeros import ZERO
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.transforms import Transform
-from bayeszoo.questions.averaging import Averager, idle_columns
+from bayeszoo.questions.averaging import Averager, idle_columns, population_rows
 from bayeszoo.reports.comparisons import Change, Curve, comparisons, exposures, is_in_data, partners
 from bayeszoo.reports.document import Block, Bullets, Paragraph
 
@@ -90,10 +89,7 @@ class _Writer:
             draws = min(max(int(BUDGET / cost / count), MIN_DRAWS), posterior.count)
             limit = posterior.predictor.averaged_rows or int(BUDGET / cost / draws)
         limit = posterior.predictor.averaged_rows or max(limit, MIN_ROWS)
-        chosen = posterior.some_rows(limit)
-        used = design.used.iloc[chosen][design.formula.predictor_columns]
-        self._rows = Counterfactuals(design, estimand.completed(design, used))
-        self._shares = design.shares(chosen)
+        self._rows, self._shares = population_rows(posterior, limit)
         self._averager = Averager(posterior, estimand, draws)
 
     def introduction(self) -> str:

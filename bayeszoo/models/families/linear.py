@@ -84,10 +84,8 @@ class Linear(WithNoise):
     def _forecaster(self, design: Design, draws: Draws, history: Rows) -> SeriesPredictor:
         assert design.series
         replaced = [term.given for _, term in self.group_terms(design)[0]]
-        independent, sigma = (
-            super().predictor(design, draws),
-            self.fixed.get("sigma") or draws["sigma"],
-        )
+        independent = super().predictor(design, draws)
+        sigma = self.fixed.get("sigma") or draws["sigma"]
         return SeriesPredictor(independent, design.series, history, draws["rho"], sigma, replaced)
 
     def noise_cumulant(self, t: float, parameters: Parameters) -> Tensor:

@@ -40,6 +40,7 @@ from bayeszoo.models.regression.links import Link
 from bayeszoo.models.regression.misfit import outliers
 from bayeszoo.models.regression.noise import WithNoise
 from bayeszoo.models.regression.priors import Priors
+from bayeszoo.models.regression.resolving import split_by_ending
 from bayeszoo.models.regression.slopes import Block, Slopes
 
 # What the likelihood calls its own arguments.
@@ -200,8 +201,7 @@ class Nonlinear(WithNoise):
 
     def _slopes_of(self, design: Design, name: str) -> Slopes:
         terms, ending = design.all_terms[name], self.label_ending(name)
-        given = self.coefficients if isinstance(self.coefficients, Mapping) else {}
-        own = {k.removesuffix(ending): prior for k, prior in given.items() if k.endswith(ending)}
+        own, _ = split_by_ending(self.coefficients, ending)
 
         def default(columns: Array) -> Block:
             axes = terms.geometry.whitened(columns)

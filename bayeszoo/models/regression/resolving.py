@@ -38,7 +38,7 @@ def resolve_priors(regression: "Regression", design: Design) -> Priors:
     for name, default in regression.own_priors(spread).items():
         setting = getattr(regression, name, None)
         if isinstance(setting, str):
-            own, given = _split_by_ending(given, regression.label_ending(name))
+            own, given = split_by_ending(given, regression.label_ending(name))
             level = regression.link_of(name).function(float(default.centre()))
             formulas[name] = _of_parameter(design.all_terms[name], level, own, latent[name])
         else:
@@ -92,7 +92,7 @@ def noise_scale(family: Family) -> str | None:
     return next(scaled, None)
 
 
-def _split_by_ending(
+def split_by_ending(
     given: Prior | Mapping[str, Prior] | None, ending: str
 ) -> tuple[dict[str, Prior], Prior | Mapping[str, Prior] | None]:
     """The priors whose labels have this ending, under their bare names, and the others."""
