@@ -27,8 +27,10 @@ from bayeszoo.graphs.simulation import random_deterministics, starting_values
 BLOCK_ELEMENTS = 2**16
 BLOCK_ROWS = 2**11
 POINTS_PER_TASK = 128
-# Up to so many parameters, and parameters × numbers in the largest array, a model is small.
-SMALL_SIZE, SMALL_WORK = 24, 2**14
+# NumPy copies a broadcast operand if rows are shorter than its buffer, by default 8,192 numbers.
+BUFFER_ELEMENTS = 512
+# Up to so many parameters, and parameters² × numbers in the largest array, a model is small.
+SMALL_SIZE, SMALL_WORK = 24, 2**20
 
 type Function = Callable[..., list[Array]]
 type Density = Literal["posterior", "no_jacobian", "likelihood"]
@@ -177,7 +179,7 @@ class Target:
         if size > SMALL_SIZE or any(like.dtype != np.float64 for _, like in self.layout):
             return False
         work = sum(BLOCK_ELEMENTS / max(at_once, 1) for _, at_once in self._likelihood_blocks)
-        return size * max(work, self.size) <= SMALL_WORK
+        return size**2 * max(work, self.size) <= SMALL_WORK
 
     def named(self, points: Array) -> dict[str, Array]:
         """The model's own variables and noiseless deterministics at each row of `points`."""
@@ -312,6 +314,7 @@ class Target:
     def _batch(
         self, prior: Function, likelihoods: list[tuple[Function, int]], points: Array
     ) -> Array:
+        np.setbufsize(BUFFER_ELEMENTS)  # until `errstate` ends
         log_prior, *values = prior(*self.unflatten(points))
         total = np.array(log_prior, dtype=float)
         for likelihood, size in likelihoods:
