@@ -8,8 +8,10 @@ from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
+from pytensor.scalar import Add, GammaLn, Psi
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, ARange, Nonzero
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.extra_ops import Unique
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
@@ -66,6 +68,24 @@ def _is_sized_by(node: Apply, changing: set[Variable]) -> bool:
 def batch_rule(op: Op, node: Apply, operands: list[Variable]) -> list[Variable] | None:
     """The outputs for these operands, of which some are batches, or None to ask PyTensor."""
     return None
+
+
+@batch_rule.register(Elemwise)
+def _once_for_each_count(op: Op, node: Apply, operands: list[Variable]) -> list[Variable] | None:
+    """log Γ(counts + n) and its derivative are dear, and many rows have the same count."""
+    total = operands[0].owner
+    if not (isinstance(op.scalar_op, GammaLn | Psi) and total and len(total.inputs) == 2):
+        return None
+    if not isinstance(getattr(total.op, "scalar_op", None), Add):
+        return None
+    counts, n = sorted(total.inputs, key=lambda addend: not addend.broadcastable[0])
+    is_shared = counts.broadcastable[0] and not all(counts.broadcastable)
+    if not (is_shared and all(n.broadcastable[1:])):
+        return None
+    distinct, positions = pt.unique(counts.ravel(), return_inverse=True)
+    table = op(n.ravel()[:, None] + distinct)
+    spread = table[:, positions.reshape(counts.shape[1:], ndim=counts.ndim - 1)]
+    return [pt.specify_shape(spread, operands[0].type.shape)]
 
 
 def _ranks(variables: Sequence[Variable]) -> list[int]:

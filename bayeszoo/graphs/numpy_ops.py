@@ -32,7 +32,9 @@ from bayeszoo.graphs.randomness import is_generator
 type Kernel = Callable[..., Any]
 
 # In float64, exp overflows a little above 709.
-_SAFE_EXPONENT = 700
+SAFE_EXPONENT = 700
+# Above this, 1 + exp(x) keeps eleven digits of exp(x).
+_SLIGHT_EXPONENT = -11
 # Given operands of one type, whichever it is, NumPy returns that type from these.
 _KEEP_THEIR_TYPE = scalar.Add, scalar.Mul, scalar.Switch, scalar.AND, scalar.OR
 
@@ -77,15 +79,18 @@ def pytensors_own(op: Op, node: Apply) -> Kernel:
 
 
 def _softplus(x: Array) -> Array:
-    if x.max(initial=0) < _SAFE_EXPONENT:
-        # log is twice as quick as log1p, and what rounding 1 + e lost can be put back.
-        e = np.exp(x)
-        one_more = e + 1
-        e -= one_more - 1
-        e /= one_more
-        e += np.log(one_more)
-        return e
-    return np.logaddexp(0, x)
+    if not x.max(initial=0) < SAFE_EXPONENT:
+        return np.logaddexp(0, x)
+    e = np.exp(x)
+    if x.min(initial=0) > _SLIGHT_EXPONENT:
+        e += 1
+        return np.log(e)
+    # log is twice as quick as log1p, and what rounding 1 + e lost can be put back.
+    one_more = e + 1
+    e -= one_more - 1
+    e /= one_more
+    e += np.log(one_more)
+    return e
 
 
 def _sigmoid(x: Array) -> Array:

@@ -18,17 +18,64 @@ from scipy import sparse, special
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.private_names import vectorize_node
 from bayeszoo.graphs.graph import Tensor
-from bayeszoo.graphs.numpy_ops import Kernel, kernel
+from bayeszoo.graphs.numpy_ops import SAFE_EXPONENT, Kernel, kernel
 
 # A matrix with more of its entries filled than this is quicker to multiply as a dense one.
 SPARSE_SHARE = 0.1
+# In float64, Φ underflows a little below this.
+_LEAST_Z = -35
 
 
-class LogNormalMass(SymbolicOp):
+class _Stackable(SymbolicOp):
+    """An operation that takes a batch as it is. Other backends run its inner graph."""
+
+    inline = True
+
+    @classmethod
+    def of(cls, *operands: Tensor) -> Tensor:
+        tensors = [pt.as_tensor(operand) for operand in operands]
+        return cls._built(*(tensor.type for tensor in tensors))(*tensors)
+
+    @classmethod
+    @cache
+    def _built(cls, *kinds: Any) -> Op:
+        """Each call of an unbuilt operation would build its inner graph again."""
+        return cls()(*(kind() for kind in kinds)).owner.op
+
+
+@vectorize_node.register(_Stackable)
+def _batch_as_it_is(op: _Stackable, node: Any, *operands: Tensor) -> list[Tensor]:
+    return [op.of(*operands)]
+
+
+def _normal_density_over(z: Tensor, log_mass: Tensor) -> Tensor:
+    return pt.exp(-(z**2 + np.log(2 * np.pi)) / 2 - log_mass)
+
+
+class LogNormalCdf(_Stackable):
+    """log Φ(z)."""
+
+    __props__ = ()
+
+    def build_inner_graph(self, z: Tensor) -> list[Tensor]:
+        return [normal_lcdf(0, 1, z)]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Tensor]:
+        return [cotangents[0] * _normal_density_over(inputs[0], outputs[0])]
+
+
+@kernel.register(LogNormalCdf)
+def _log_normal_cdf_kernel(op: Any, node: Any) -> Kernel:
+    def compute(z: Array) -> Array:
+        return np.log(special.ndtr(z)) if z.min(initial=0) > _LEAST_Z else special.log_ndtr(z)
+
+    return compute
+
+
+class LogNormalMass(_Stackable):
     """log(Φ(upper) − Φ(lower)), finite with its gradient however far out the interval lies."""
 
     __props__ = ()
-    inline = True
 
     def build_inner_graph(self, lower: Tensor, upper: Tensor) -> list[Tensor]:
         # Mirrored into the left tail, where Φ keeps its relative precision.
@@ -37,36 +84,48 @@ class LogNormalMass(SymbolicOp):
         return [near + pt.log1mexp(far - near)]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Tensor]:
-        lower, upper = (pt.exp(-(x**2 + np.log(2 * np.pi)) / 2 - outputs[0]) for x in inputs)
+        lower, upper = (_normal_density_over(z, outputs[0]) for z in inputs)
         return [-cotangents[0] * lower, cotangents[0] * upper]
-
-
-def log_normal_mass(lower: Tensor, upper: Tensor) -> Tensor:
-    lower, upper = pt.as_tensor(lower), pt.as_tensor(upper)
-    return _log_normal_mass_for(lower.type, upper.type)(lower, upper)
-
-
-@cache
-def _log_normal_mass_for(lower: Any, upper: Any) -> Op:
-    """Each call of an unbuilt operation would build its inner graph again."""
-    return LogNormalMass()(lower(), upper()).owner.op
-
-
-@vectorize_node.register(LogNormalMass)
-def _batch_log_normal_mass(op: Any, node: Any, lower: Tensor, upper: Tensor) -> list[Tensor]:
-    return [log_normal_mass(lower, upper)]
 
 
 @kernel.register(LogNormalMass)
 def _log_normal_mass_kernel(op: Any, node: Any) -> Kernel:
     def compute(lower: Array, upper: Array) -> Array:
         near, far = np.minimum(upper, -lower), np.minimum(lower, -upper)
-        if near.min(initial=0) > -35:  # beyond that, Φ underflows
+        if near.min(initial=0) > _LEAST_Z:
             return np.log(special.ndtr(near) - special.ndtr(far))
         log_near = special.log_ndtr(near)
         return log_near + np.log(-np.expm1(special.log_ndtr(far) - log_near))
 
     return compute
+
+
+class LogPartition(_Stackable):
+    """log(1 + Σ exp η) over the last axis: softmax's divisor, with η = 0 for one more class."""
+
+    __props__ = ()
+
+    def build_inner_graph(self, eta: Tensor) -> list[Tensor]:
+        peak = pt.maximum(eta.max(axis=-1), 0)
+        return [peak + pt.log(pt.exp(-peak) + pt.exp(eta - peak[..., None]).sum(axis=-1))]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Tensor]:
+        return [cotangents[0][..., None] * pt.exp(inputs[0] - outputs[0][..., None])]
+
+
+@kernel.register(LogPartition)
+def _log_partition_kernel(op: Any, node: Any) -> Kernel:
+    def compute(eta: Array) -> Array:
+        if eta.max(initial=0) < SAFE_EXPONENT:
+            return np.log(np.exp(eta).sum(axis=-1, initial=1))
+        return np.logaddexp.reduce(eta, axis=-1, initial=0)
+
+    return compute
+
+
+log_normal_cdf = LogNormalCdf.of
+log_normal_mass = LogNormalMass.of
+log_partition = LogPartition.of
 
 
 class SparseProduct(Op):

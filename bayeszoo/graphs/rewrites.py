@@ -5,13 +5,17 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, local_remove_check_parameter
-from pymc.pytensorf import rewrite_pregrad
+from pymc.pytensorf import pregrad_inner_graphs
 from pytensor import scalar
 from pytensor.compile.rewriting import rewrite_inner_graph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter, out2in
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.scan.op import Scan
+
+# These infer the structure of every matrix in a product, which takes a quarter of all rewriting.
+SELDOM_REPAID = ("dot_diag_to_elemwise", "selection_dot_to_indexing")
 
 
 def stabilised(outputs: list[Variable], checked: bool) -> list[Variable]:
@@ -20,8 +24,13 @@ def stabilised(outputs: list[Variable], checked: bool) -> list[Variable]:
     # Left as assertions, one bad point would fail a whole batch.
     checks = local_check_parameter_to_ninf_switch if checked else local_remove_check_parameter
     _throughout(graph, in2out(checks))
-    rewrite_pregrad(graph)
-    _throughout(graph, out2in(_one_softplus, _plain_square))
+    rewrite_graph(  # as PyMC's `rewrite_pregrad`
+        graph,
+        include=("canonicalize", "stabilize"),
+        exclude=("local_view_op", *SELDOM_REPAID),
+        custom_rewrite=pregrad_inner_graphs,
+    )
+    _throughout(graph, out2in(_one_softplus, _plain_square, _counts_as_floats))
     return graph.outputs
 
 
@@ -53,6 +62,14 @@ def _one_softplus(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
     if not _negates(yes, no):
         return None
     return [-pt.softplus(pt.switch(condition, -1.0, 1.0).astype(no.dtype) * no)]
+
+
+@node_rewriter([pt.mul])
+def _counts_as_floats(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """Data are then converted once, where NumPy would do it again for every point."""
+    if node.outputs[0].dtype != "float64" or all(x.dtype != "int64" for x in node.inputs):
+        return None
+    return [pt.mul(*(x.astype("float64") for x in node.inputs))]
 
 
 @node_rewriter([pt.pow])

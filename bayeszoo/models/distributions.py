@@ -7,21 +7,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Interval, ordered
-from pytensor.gradient import disconnected_grad
 from pytensor.tensor.random.op import RandomVariable
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.private_names import default_transform
 from bayeszoo.graphs.graph import Tensor
-from bayeszoo.graphs.ops import log_normal_mass
+from bayeszoo.graphs.ops import log_normal_cdf, log_normal_mass, log_partition
 
 # Stands in for the infinite outer cutpoints, and keeps gradients finite.
 FAR = 1e7
 LOG_ROOT_TAU = np.log(2 * np.pi) / 2
-
-
-def log_normal_cdf(z: Tensor) -> Tensor:
-    return log_normal_mass(pt.minimum(z, 0) - FAR, z)
 
 
 def _indicators(classes: Tensor, first: int, count: Tensor) -> Tensor:
@@ -65,6 +60,8 @@ class OrderedProbit(pm.Discrete):
     rv_op = _OrderedProbitRV()
 
     def logp(value: Tensor, eta: Tensor, cut: Tensor) -> Tensor:
+        if cut.type.shape[-1] == 1:  # both classes are open-ended, and need one Φ each
+            return log_normal_cdf((2.0 * value - 1) * (eta - cut[..., 0]))
         return log_normal_mass(*_latent_interval(value, eta, cut))
 
 
@@ -95,9 +92,11 @@ class ReferenceLogit(pm.Discrete):
     rv_op = _ReferenceLogitRV()
 
     def logp(value: Tensor, eta: Tensor) -> Tensor:
-        peak = disconnected_grad(pt.maximum(eta.max(axis=-1), 0))
-        total = pt.exp(-peak) + pt.exp(eta - peak[..., None]).sum(axis=-1)
-        return (eta * _indicators(value, 1, eta.shape[-1])).sum(axis=-1) - peak - pt.log(total)
+        # Classes first, as batched products are stored. Mixed layouts cost ten times as much.
+        by_class = pt.moveaxis(pt.atleast_Nd(eta, n=value.ndim + 1), -1, 0)
+        classes = pt.shape_padright(pt.arange(eta.shape[-1]) + 1, by_class.ndim - 1)
+        own = (by_class * pt.eq(classes, value).astype("float64")).sum(axis=0)
+        return own - log_partition(eta)
 
 
 class _VectorPrior(pm.Continuous):

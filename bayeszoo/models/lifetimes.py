@@ -9,8 +9,8 @@ import pytensor.tensor as pt
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import entries, typical_times
 from bayeszoo.graphs.graph import Tensor
-from bayeszoo.graphs.ops import log_normal_mass
-from bayeszoo.models.distributions import LOG_ROOT_TAU, log_normal_cdf
+from bayeszoo.graphs.ops import log_normal_cdf, log_normal_mass
+from bayeszoo.models.distributions import LOG_ROOT_TAU
 from bayeszoo.models.regression.links import Link
 
 

@@ -10,8 +10,8 @@ import pytensor.tensor as pt
 from bayeszoo.errors import InputError
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.incomplete import log_beta_below, log_gamma_above, log_gamma_below
+from bayeszoo.graphs.ops import log_normal_cdf
 from bayeszoo.models.count_distributions import LogNegativeBinomial
-from bayeszoo.models.distributions import log_normal_cdf
 
 type Tails = tuple[Tensor, Tensor]
 

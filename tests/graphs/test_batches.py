@@ -40,6 +40,10 @@ EXPRESSIONS = {
     "solve by root": lambda x: pt.linalg.cho_solve((positive(x), False), x),
     "solve": lambda x: pt.linalg.solve(positive(x) + x, x[0]),
     "inverse": lambda x: pt.linalg.inv(positive(x)) * pt.linalg.det(x),
+    "gamma of counts": lambda x: pt.gammaln(CODES + 5 + x[0, 0] ** 2),
+    "gamma of a grid": lambda x: pt.gammaln(x[0, 0] ** 2 + (CODES + 5.0).reshape(20, 30)),
+    "gamma by row": lambda x: pt.gammaln(x[0] ** 2 + np.arange(1, 5)),
+    "times counts": lambda x: x[0, 0] * CODES * x[1][OTHERS],
     "many normals": lambda x: pm.logp(pm.MvNormal.dist(x[0], positive(x)), ROWS),
 }
 

@@ -12,7 +12,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import require_choice
 from bayeszoo.graphs.graph import Tensor
-from bayeszoo.models.distributions import log_normal_cdf
+from bayeszoo.graphs.ops import log_normal_cdf
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,61 @@
+"""Our own operations: the kernel, the inner graph that other backends run, and the gradient."""
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+from bayeszoo.graphs.graph import Graph
+from bayeszoo.graphs.ops import log_normal_cdf, log_partition
+from bayeszoo.models.distributions import OrderedProbit, ReferenceLogit
+
+
+def every_way(x, output, points):
+    """The values by the kernel in a batch and by the inner graph, and the batch's gradients."""
+    plain = pytensor.function([x], output, mode="FAST_COMPILE")
+    with np.errstate(all="ignore"):
+        inner = np.array([plain(point) for point in points])
+    (batched,) = Graph.of([x], [output]).stabilised().batched().function()(points)
+    total = Graph.of([x], [output.sum()]).stabilised()
+    return batched, inner, total.with_gradient().batched().function()(points)[1]
+
+
+@pytest.mark.parametrize("reach", [8, 60])
+def test_the_log_normal_cdf_equals_scipys(reach):
+    z, points = pt.vector(), np.linspace(-reach, reach, 42).reshape(2, -1)
+    *values, gradients = every_way(z, log_normal_cdf(z), points)
+    for found in values:
+        np.testing.assert_allclose(found, special.log_ndtr(points), rtol=1e-12, atol=1e-15)
+    hazard = np.exp(stats.norm.logpdf(points) - special.log_ndtr(points))
+    np.testing.assert_allclose(gradients, hazard, rtol=1e-9)
+
+
+@pytest.mark.parametrize("reach", [3, 900])
+def test_the_log_partition_equals_scipys(reach, rng):
+    eta, points = pt.matrix(), reach * rng.normal(size=(2, 7, 3))
+    *values, gradients = every_way(eta, log_partition(eta), points)
+    scores = np.insert(points, 0, 0, axis=-1)
+    for found in values:
+        np.testing.assert_allclose(found, special.logsumexp(scores, axis=-1), atol=1e-12)
+    np.testing.assert_allclose(gradients, special.softmax(scores, axis=-1)[..., 1:], atol=1e-12)
+
+
+@pytest.mark.parametrize(("rows", "values"), [((5,), (5,)), ((), (5,)), ((5,), (2, 5)), ((5,), ())])
+def test_class_likelihoods_broadcast_against_their_values(rows, values, rng):
+    eta, classes = rng.normal(size=(*rows, 3)), rng.integers(4, size=values)
+    softmax = pm.logp(ReferenceLogit.dist([eta]), classes)
+    probit = pm.logp(OrderedProbit.dist([eta[..., 0], np.array([0.3])]), classes % 2)
+    found = Graph.of([], [softmax, probit]).function()()
+    chances = special.log_softmax(np.insert(eta, 0, 0, axis=-1), axis=-1)
+    np.testing.assert_allclose(found[0], (chances * np.eye(4)[classes]).sum(axis=-1))
+    above = stats.norm.sf(0.3 - eta[..., 0])
+    np.testing.assert_allclose(found[1], stats.bernoulli.logpmf(classes % 2, above))
+
+
+@pytest.mark.parametrize("reach", [10.9, 40, 800])
+def test_softplus_keeps_its_relative_precision(reach):
+    x, points = pt.vector(), np.linspace(-reach, reach, 201)
+    (found,) = Graph.of([x], [pt.softplus(x)]).function()(points)
+    np.testing.assert_allclose(found, np.logaddexp(0, points), rtol=1e-11)
