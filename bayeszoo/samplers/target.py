@@ -23,8 +23,9 @@ from bayeszoo.graphs.problem import ROW, Problem
 from bayeszoo.graphs.randomness import random_density_error
 from bayeszoo.graphs.simulation import random_deterministics, starting_values
 
-# Intermediate arrays of this many numbers stay in the processor's cache.
-BLOCK_ELEMENTS = 2**16
+# Arrays of this many numbers stay in the processor's cache. With fewer, threads queue for the GIL.
+BLOCK_ELEMENTS = 2**18
+GRADIENT_ELEMENTS = 2**16  # a gradient holds many such arrays at once
 BLOCK_ROWS = 2**11
 POINTS_PER_TASK = 128
 # NumPy copies a broadcast operand if rows are shorter than its buffer, by default 8,192 numbers.
@@ -281,7 +282,8 @@ class Target:
         graph = self._gradient_graph.batched()
         footprint = graph.footprint(self.unflatten(self.start[None]))
         # A gradient has so many small steps that a few points should share them, cache or no cache.
-        return graph.function(), max(BLOCK_ELEMENTS // footprint, min(8, 2**20 // footprint))
+        at_once = max(GRADIENT_ELEMENTS // footprint, min(8, 2**20 // footprint))
+        return graph.function(), at_once
 
     @cached_property
     def _prior_and_values(self) -> Function:
