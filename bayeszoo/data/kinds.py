@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from bayeszoo.data import zones
 from bayeszoo.errors import InputError
@@ -16,7 +17,8 @@ from bayeszoo.io.columns import distinct_text, is_spelt, level_name, odd_cell, p
 class Numbers:
     def read(self, column: pd.Series) -> Any:
         values = plain(column)
-        if values.dtype.kind not in "biuf":
+        # Booleans beside empty cells are held as objects.
+        if values.dtype.kind not in "biuf" and infer_dtype(values) != "boolean":
             raise InputError(f"Column {column.name!r} must hold numbers, not {odd_cell(column)!r}.")
         return values.to_numpy(float, na_value=np.nan)
 

@@ -33,6 +33,15 @@ def test_every_kind_of_frame_gives_the_same_fit(kind, dated):
     pd.testing.assert_frame_equal(fit.predict(other[:12]), expected.predict(dated[:12]))
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("flags", [[True, None, False], ["TRUE", None, "FALSE"]])
+def test_a_new_row_with_an_empty_boolean_gets_no_prediction(frame, flags, table):
+    fit = bz.fit(bz.Linear("y ~ event"), table, seed=1)
+    found = fit.predict(frame({"event": flags}))["estimate"].to_numpy()
+    yes, no = fit.predict(pd.DataFrame({"event": [True, False]}))["estimate"]
+    np.testing.assert_allclose(found, [yes, np.nan, no])
+
+
 def test_a_date_counts_in_days(dated, tmp_path):
     fit = bz.fit(bz.Linear("y ~ day"), dated, seed=1)
     by_count = bz.fit(bz.Linear("y ~ count"), dated.drop(index=9), seed=1)
