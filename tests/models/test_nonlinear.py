@@ -423,6 +423,8 @@ def test_a_report_says_when_new_groups_would_leave_the_curve_undefined(tmp_path)
         ({"varying": {"top": "z"}}, "must be like '~ x'"),
         ({"varying": {"top": "~ 0 + state"}}, "top itself is the intercept"),
         ({"varying": {"top": "~ z"}, "coefficients": {"z": WIDE}}, "Valid: 'z \\| log"),
+        ({"varying": {"top": "~ z"}, "coefficients": bz.Prior("Lasso")}, "takes no Lasso"),
+        ({"coefficients": {"z | log(top)": bz.Prior("Horseshoe")}}, "takes no Horseshoe"),
         ({"sampling_weights": "z"}, "takes no sampling_weights"),
     ],
 )

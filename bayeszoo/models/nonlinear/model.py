@@ -89,6 +89,7 @@ class Nonlinear(WithNoise):
                 "parameters={'top': bz.Prior('LogNormal', mu=5, sigma=2)}."
             )
         listed_priors("parameters", self.parameters)
+        self._refuse_shrinkage()
         if taken := [name for name in self.parameters if name in _RESERVED]:
             raise InputError(f"The likelihood uses the name {listing(taken)}. Rename yours.")
         super().__post_init__()
@@ -97,6 +98,16 @@ class Nonlinear(WithNoise):
         for name in ("intercept", "drop_correlated", "sampling_weights"):
             if getattr(self, name) is not None:
                 raise InputError(f"Nonlinear takes no {name}.")
+
+    def _refuse_shrinkage(self) -> None:
+        given = self.coefficients
+        priors = [*(given.values() if isinstance(given, Mapping) else [given])]
+        for prior in (*priors, *(self.parameters or {}).values()):
+            if isinstance(prior, Prior) and prior.shrinks:
+                raise InputError(
+                    f"Nonlinear takes no {prior.distribution}, because its parameters have no unit "
+                    "in common. To hold a slope near zero, give it a narrow Normal or Laplace."
+                )
 
     def _check_varying(self) -> None:
         if not isinstance(self.varying, dict | None):
