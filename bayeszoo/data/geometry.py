@@ -77,6 +77,11 @@ class Geometry:
         _, scales, mixing = self._without_lower_orders
         return Axes.of(scales[chosen], mixing[np.ix_(chosen, chosen)])
 
+    def centred_root(self, chosen: Array) -> Array:
+        """A matrix whose cross-product holds the correlations of those `centred` columns."""
+        residuals, scales, _ = self._without_lower_orders
+        return residuals[:, chosen] / scales[chosen]
+
     def whitened(self, chosen: Array) -> Axes:
         """Uncorrelated columns, by Gram–Schmidt, with the `chosen` ones last.
 

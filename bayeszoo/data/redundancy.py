@@ -88,16 +88,22 @@ def _collinear(design: Design, among: Array) -> list[str]:
         for _ in span
     ]
     variances, directions = _principal_axes(design, among, design.formula.intercept)
+    found = {column for axis in directions[variances < EXACT] for column in _involved(among, axis)}
     # With few rows to spare, chance alone makes some direction this narrow.
     narrow = min(COLLINEAR, (1 - np.sqrt(len(among) / len(design.training))) ** 2 / 20)
-    found: set[int] = set()
-    for variance, loadings in zip(variances, np.abs(directions), strict=True):
-        involved = among[loadings > 0.15 * loadings.max()].tolist()
-        # x beside x² or x:g is expected to be correlated.
+    # How closely x:z follows x depends only on where zero is, so products are centred first.
+    _, strengths, directions = np.linalg.svd(design.terms.geometry.centred_root(among))
+    for axis in directions[strengths**2 < narrow]:
+        involved = _involved(among, axis)
+        # x beside log(x), or the columns of one basis, are expected to be correlated.
         together = set.union(*(sources[column] for column in involved))
-        if variance < EXACT or (variance < narrow and not any(together <= s for s in sources)):
+        if all(together != sources[column] for column in involved):
             found.update(involved)
     return [design.labels[column] for column in sorted(found)]
+
+
+def _involved(among: Array, axis: Array) -> list[int]:
+    return among[np.abs(axis) > 0.15 * np.abs(axis).max()].tolist()
 
 
 def _principal_axes(design: Design, among: Array, centred: bool) -> tuple[Array, Array]:

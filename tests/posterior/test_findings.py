@@ -44,6 +44,15 @@ def test_collinear_columns_are_named_but_not_a_square(table, rng):
     assert "Collinearity: 'x', 'twin' move" in message(fit, "collinearity")
 
 
+@pytest.mark.parametrize("origin", [0, 10, 2000])
+def test_collinearity_among_products_does_not_depend_on_where_zero_is(origin, rng):
+    data = pd.DataFrame(origin + rng.normal(size=(200, 4)), columns=[*"yabc"])
+    model = bz.Linear("y ~ .^2")
+    assert "collinearity" not in codes(bz.fit(model, data, seed=1))
+    data["b"] = data["a"] + rng.normal(0, 0.02, 200)
+    assert "Collinearity: 'a', 'b'" in message(bz.fit(model, data, seed=1), "collinearity")
+
+
 def test_a_prior_in_conflict_is_named(table):
     model = bz.Linear("y ~ x + g", coefficients={"x": bz.Prior("Normal", mu=-1, sigma=0.2)})
     assert "prior on 'x' conflicts" in message(bz.fit(model, table, seed=1), "prior_conflict")
