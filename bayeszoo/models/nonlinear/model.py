@@ -88,7 +88,6 @@ class Nonlinear(WithNoise):
                 "Nonlinear needs a prior for each parameter of its curve, as in "
                 "parameters={'top': bz.Prior('LogNormal', mu=5, sigma=2)}."
             )
-        listed_priors("parameters", self.parameters)
         self._refuse_shrinkage()
         if taken := [name for name in self.parameters if name in _RESERVED]:
             raise InputError(f"The likelihood uses the name {listing(taken)}. Rename yours.")
@@ -100,10 +99,9 @@ class Nonlinear(WithNoise):
                 raise InputError(f"Nonlinear takes no {name}.")
 
     def _refuse_shrinkage(self) -> None:
-        given = self.coefficients
-        priors = [*(given.values() if isinstance(given, Mapping) else [given])]
-        for prior in (*priors, *(self.parameters or {}).values()):
-            if isinstance(prior, Prior) and prior.shrinks:
+        priors = listed_priors("parameters", self.parameters)
+        for prior in priors + listed_priors("coefficients", self.coefficients):
+            if prior.shrinks:
                 raise InputError(
                     f"Nonlinear takes no {prior.distribution}, because its parameters have no unit "
                     "in common. To hold a slope near zero, give it a narrow Normal or Laplace."
