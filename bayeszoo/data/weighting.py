@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
@@ -88,20 +90,25 @@ class Survey:
         return max(float(evenness) * self._spare_clusters, 1.0)
 
     def covariance(self, influences: Array) -> Array:
-        """Of an estimate, from (row, parameter) influences ψ for a weight of one:
+        """Of an estimate, from (row, parameter) influences for a weight of one."""
+        deviations = self.deviations(influences * self.weights[:, None])
+        return deviations.T @ deviations
 
-            Σₕ nₕ / (nₕ − 1) Σⱼ (zₕⱼ − z̄ₕ)(zₕⱼ − z̄ₕ)ᵀ,
+    def deviations(self, contributions: Array) -> Array:
+        """By cluster, the terms whose cross-products are the covariance of a sum over the rows:
 
-        where zₕⱼ = Σ wψ over cluster j of stratum h. A stratum's only cluster is measured from the
-        mean of all clusters, which errs wide.
+            √(nₕ / (nₕ − 1)) (zₕⱼ − z̄ₕ),
+
+        where zₕⱼ is the total of cluster j in stratum h. A stratum's only cluster is measured from
+        the mean of all clusters, which errs wide.
         """
-        totals = pd.DataFrame(influences * self.weights[:, None]).groupby(self.clusters).sum()
-        sizes = self._stratum_sizes[:, None]
-        means = totals.groupby(self.strata).transform("mean").to_numpy()
-        deviations = totals.to_numpy() - np.where(sizes > 1, means, totals.mean().to_numpy())
-        return (deviations * sizes / np.maximum(sizes - 1, 1)).T @ deviations
+        totals = _sums(contributions, self.clusters, len(self.strata))
+        strata, sizes = pd.factorize(self.strata)[0], self._stratum_sizes[:, None]
+        means = _sums(totals, strata, strata.max() + 1)[strata] / sizes
+        centred = totals - np.where(sizes > 1, means, totals.mean(axis=0))
+        return centred * np.sqrt(sizes / np.maximum(sizes - 1, 1))
 
-    def jackknife_covariance(self, influences: Array) -> Array:
+    def jackknife_deviations(self, contributions: Array) -> Array:
         """The same, allowing for a heavy cluster's pull on the estimate, which hides its deviation.
 
         Leaving out a cluster with the share s of the weight moves a mean by z / (1 − s), not z. So
@@ -109,7 +116,7 @@ class Survey:
         """
         shares = np.bincount(self.clusters, self.weights) / self.weights.sum()
         factors = (1 - 1 / len(shares)) / (1 - np.minimum(shares, 0.5))
-        return self.covariance(influences * factors[self.clusters, None])
+        return self.deviations(contributions * factors[self.clusters, None])
 
     def findings(self, has_groups: bool) -> Iterator[Finding]:
         if len(lone := self.strata[self._stratum_sizes == 1]):
@@ -136,6 +143,12 @@ class Survey:
     def _spare_clusters(self) -> int:
         return len(self.strata) - self.strata.nunique()
 
-    @property
+    @cached_property
     def _stratum_sizes(self) -> Array:
         return self.strata.groupby(self.strata).transform("size").to_numpy()
+
+
+def _sums(values: Array, codes: Array, count: int) -> Array:
+    """Of the rows that have each code."""
+    places = codes, np.arange(len(codes))
+    return sparse.coo_array((np.ones(len(codes)), places), (count, len(codes))) @ values

@@ -25,7 +25,7 @@ from bayeszoo.models.base import Model
 from bayeszoo.models.predictor import Predictor
 from bayeszoo.models.regression.base import Regression
 from bayeszoo.posterior.base import Pointwise, Posterior
-from bayeszoo.posterior.design_based import design_based_draws
+from bayeszoo.posterior.design_based import DesignBased
 from bayeszoo.posterior.imputation import sample_with_gaps
 from bayeszoo.posterior.sampling import Options, solve
 
@@ -135,10 +135,7 @@ class FormulaPosterior(Posterior):
     def interval_draws(self) -> dict[str, Array]:
         """The draws that intervals come from: if these are robust, stretched to match."""
         if self.design.survey:
-            assert isinstance(self.model, Regression)
-            return design_based_draws(
-                self.model, self.design, self.stacked, self.robust_covariance_of
-            )
+            return self._design_based.draws
         labels = self.model.labels(self.design)
         linear = [name for name in ("Intercept", "coefficients") if name in labels]
         sizes = [len(labels[name]) for name in linear]
@@ -148,6 +145,37 @@ class FormulaPosterior(Posterior):
         stretched = with_covariance(draws, self.robust_covariance[: sum(sizes), : sum(sizes)])
         parts = zip(linear, np.split(stretched, np.cumsum(sizes)[:-1], axis=1), strict=True)
         return self.stacked | {name: part.reshape(self.stacked[name].shape) for name, part in parts}
+
+    def row_sampling_error(self, contributions: Array) -> Array:
+        """What a survey adds to the `interval_draws` of averages, by having sampled their rows.
+
+        Args:
+            contributions: As (training row, quantity). For the mean m̄ of a domain they are
+                wᵢ (mᵢ − m̄) / Σ w on its rows, and zero on the others.
+
+        Returns:
+            As (draw, quantity), with a mean of zero. It is a fixed linear function of its input.
+        """
+        return self._design_based.row_sampling_error(contributions)
+
+    def robust_covariance_of(self, draws: Array) -> Array:
+        if not self.design.survey:
+            return super().robust_covariance_of(draws)
+        deviations = self._cluster_deviations(draws)
+        return deviations.T @ deviations
+
+    @cached_property
+    def _design_based(self) -> DesignBased:
+        assert isinstance(self.model, Regression)
+        seed = self.seed_for_simulation()
+        return DesignBased.of(self.model, self.design, self.stacked, self._cluster_deviations, seed)
+
+    def _cluster_deviations(self, draws: Array) -> Array:
+        survey = self.design.survey
+        assert survey
+        centred = (draws - draws.mean(axis=0)) / max(len(draws) - 1, 1)
+        influences = self.over_observations(lambda each, _: each.T @ centred, "Robust intervals")
+        return survey.jackknife_deviations(np.concatenate(influences) * survey.weights[:, None])
 
     @cached_property
     def interval_predictor(self) -> Predictor:
@@ -210,11 +238,6 @@ class FormulaPosterior(Posterior):
         # The first block runs alone, because it also builds the graphs that all of them use.
         first = work(rows[spans[0]])
         return [first, *self.options.runtime.map(lambda s: work(rows[s]), spans[1:], title)]
-
-    def _covariance_from(self, influences: Array) -> Array:
-        if survey := self.design.survey:
-            return survey.jackknife_covariance(influences)
-        return super()._covariance_from(influences)
 
     def _require_independent_observations(self) -> None:
         if not self.model.parametric or self.model.likelihood_kind != "response":
