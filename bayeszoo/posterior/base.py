@@ -130,8 +130,9 @@ class Posterior:
         return self._r_eff if count >= self.count else min(self._r_eff * self.count / count, 1.0)
 
     def seed_for_simulation(self, seed: int | None = None) -> int:
-        # Offset, so that simulated noise does not repeat the numbers that made the draws.
-        return (self.options.seed if seed is None else chosen_seed(seed)) + 2**64
+        """One that repeats neither the numbers that made the draws, nor another fit's."""
+        stream = int(self.idata.attrs.get("stream", 0))  # files of formats 1 and 2 have none
+        return (self.options.seed if seed is None else chosen_seed(seed)) + 2**64 + (stream << 96)
 
     def _covariance_from(self, influences: Array) -> Array:
         return jackknife_covariance(influences)

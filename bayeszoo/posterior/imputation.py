@@ -20,6 +20,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.diagnostics import pooling
 from bayeszoo.diagnostics.monte_carlo_error import monte_carlo_errors
 from bayeszoo.findings import Finding, Verdict
+from bayeszoo.graphs.digest import digest
 from bayeszoo.models.base import Model
 from bayeszoo.posterior.imputer import Imputer
 from bayeszoo.posterior.sampling import Options, solve
@@ -66,7 +67,7 @@ def sample_with_gaps(model: Model, design: Design, options: Options) -> tuple[xr
 
 def _turns(model: Model, design: Design, options: Options, kept: int) -> Iterator[_Turn]:
     assert design.gaps
-    rng = np.random.default_rng([options.seed, 3])
+    rng = np.random.default_rng([options.seed, 3, digest(model.graph(design))])
     imputer, every = Imputer(design, design.gaps, rng), np.arange(len(design.used))
     while True:
         problem = model.problem(design, design.training_as(imputer.table, every))
@@ -148,7 +149,7 @@ def _pooled(turns: list[_Turn], options: Options) -> xr.DataTree:
     usual = facts["sampler_choice"].mode()[0]
     alike = facts[facts["sampler_choice"] == usual]
     how_many = "each" if len(alike) == len(facts) else f"{len(alike)} of them"
-    shared = ("inference_library", "sampler", "requested_sampler", "versions")
+    shared = ("inference_library", "sampler", "requested_sampler", "stream", "versions")
     trace.attrs = {name: alike[name].iloc[0] for name in shared} | {
         "sampler_choice": f"They pool {len(turns)} imputations. For {how_many}: {usual}",
         "evaluations": int(facts["evaluations"].sum()),

@@ -3,7 +3,7 @@
 import platform
 import secrets
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 
 import numpy as np
@@ -16,6 +16,7 @@ from bayeszoo._support.runtime import Runtime
 from bayeszoo.diagnostics.verdict import verdict_on
 from bayeszoo.errors import InputError, require_choice, require_count, warn
 from bayeszoo.findings import Verdict
+from bayeszoo.graphs.digest import digest
 from bayeszoo.graphs.graph import evaluate
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.posterior.auto import cheapest_that_passes
@@ -57,8 +58,9 @@ class Options:
         runtime = Runtime(cores, progress)
         return cls(as_sampler(sampler), int(draws), int(chains), chosen_seed(seed), runtime)
 
-    def new_run(self) -> Run:
-        return Run(self.draws, self.chains, np.random.default_rng(self.seed))
+    def new_run(self, stream: int = 0) -> Run:
+        """Runs of one seed are independent if their streams differ."""
+        return Run(self.draws, self.chains, np.random.default_rng([self.seed, stream]))
 
 
 def as_sampler(sampler: str | Sampler) -> Sampler | None:
@@ -106,7 +108,10 @@ def draw_from_graph(model: pm.Model, options: Options) -> tuple[xr.DataTree, Ver
     """Sample a user's model. The trace has its observed data too."""
     if taken := [name for name in (*model.named_vars, *model.coords) if name in SAMPLE_DIMS]:
         raise InputError(f"Every trace has an axis named {taken[0]!r}. Rename yours in the model.")
-    trace, verdict = solve(Problem(model), options)
+    target = Target(Problem(model), options.runtime)
+    # Data that a Python function holds are not in the graph, and show only in its density.
+    stream = digest(model, target.log_density(target.start[None]))
+    trace, verdict = draw_from(target, options, stream)
     if model.observed_RVs:
         values = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs])
         observed = {rv.name: v[None] for rv, v in zip(model.observed_RVs, values, strict=True)}
@@ -116,23 +121,25 @@ def draw_from_graph(model: pm.Model, options: Options) -> tuple[xr.DataTree, Ver
 
 def solve(problem: Problem, options: Options) -> tuple[xr.DataTree, Verdict]:
     """Sample a posterior and check the draws."""
-    return draw_from(Target(problem, options.runtime), options)
+    return draw_from(Target(problem, options.runtime), options, digest(problem.model))
 
 
-def draw_from(target: Target, options: Options) -> tuple[xr.DataTree, Verdict]:
+def draw_from(target: Target, options: Options, stream: int = 0) -> tuple[xr.DataTree, Verdict]:
+    """Each posterior needs its own `stream`, or the draws of two would rise and fall together."""
     stored = (
         options.chains * options.draws * (0 if target.problem.supplied_sampler else target.size)
     )
     limits.require_within(limits.STORED_NUMBERS, stored, "Draws × parameters", "Take fewer draws.")
     if options.sampler is None:
-        trace, verdict = cheapest_that_passes(target, options.new_run)
+        trace, verdict = cheapest_that_passes(target, partial(options.new_run, stream))
     else:
-        trace = options.sampler.sample(target, options.new_run())
+        trace = options.sampler.sample(target, options.new_run(stream))
         trace.attrs["sampler_choice"] = "It was asked for."
         verdict = verdict_on(trace, options.runtime)
     trace.attrs |= {
         "evaluations": target.evaluations,
         "seed": str(options.seed),
+        "stream": str(stream),
         "requested_sampler": f"bz.{options.sampler!r}" if options.sampler else "'auto'",
         "versions": _versions(),
     }
