@@ -34,6 +34,8 @@ class Runtime:
 
     def bar(self, title: str, total: int) -> Any:
         """A progress bar. Unless asked for, it shows only when a person is kept waiting."""
+        if sys.stderr is None:  # as under pythonw, or in a service
+            return tqdm(total=total, disable=True)
         watched = sys.stderr.isatty() or "ipykernel" in sys.modules
         return tqdm(
             desc=title,

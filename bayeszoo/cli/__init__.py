@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from bayeszoo.cli.arguments import parser
+from bayeszoo.cli.streams import note
 from bayeszoo.errors import InputError, VerdictWarning
 
 BAD_INPUT = 2
@@ -26,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.simplefilter("ignore", VerdictWarning)  # commands print the whole verdict
             ok = getattr(commands, options.pop("command").replace("-", "_"))(**options)
     except InputError as error:
-        print(f"bayeszoo: {error}", file=sys.stderr)
+        note(f"bayeszoo: {error}")
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED

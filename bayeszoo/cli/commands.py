@@ -11,8 +11,9 @@ import pandas as pd
 import bayeszoo as bz
 from bayeszoo._support.files import as_path, destination
 from bayeszoo._support.text import percent
-from bayeszoo.cli.output import note, print_result, print_table
+from bayeszoo.cli.output import print_table
 from bayeszoo.cli.settings import parse_settings
+from bayeszoo.cli.streams import note, print_result
 from bayeszoo.data.design import Design
 from bayeszoo.data.kinds import Levels
 from bayeszoo.diagnostics.intervals import check_probability

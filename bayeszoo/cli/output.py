@@ -1,30 +1,18 @@
-"""Results to standard output, and everything else to standard error."""
+"""A table as text, CSV or JSON."""
 
 import json
-import os
 import re
-import sys
 
 import pandas as pd
 
 from bayeszoo._support import display
+from bayeszoo.cli.streams import print_result
 
 
 def print_table(table: pd.DataFrame, format: str = "table") -> None:
     """Print a table with its index as the first column."""
     writers = {"table": display.as_text, "csv": _as_csv, "json": _as_json}
     print_result(writers[format](table))
-
-
-def print_result(text: str) -> None:
-    try:
-        print(text, flush=True)
-    except BrokenPipeError:  # a reader such as `head` has had enough; files are still to be written
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def note(*lines: object) -> None:
-    print(*lines, sep="\n", file=sys.stderr)
 
 
 def _as_csv(table: pd.DataFrame) -> str:

@@ -15,9 +15,9 @@ from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding, Verdict
 from bayeszoo.fitting import Fit, PyMCFit, inside, posterior_of
 from bayeszoo.posterior.sampling import Options
-from bayeszoo.storage import formula, own
+from bayeszoo.storage import formula, integrity, netcdf, own
 
-FORMAT_VERSION = 2
+FORMAT_VERSION, FIRST_SEALED_VERSION = 3, 3
 VERSION_KEY, MANIFEST_KEY = "bayeszoo_format", "bayeszoo_manifest"
 
 
@@ -39,17 +39,10 @@ def save(fit: Fit | PyMCFit, path: PathLike) -> Path:
         "sampling_findings": [asdict(finding) for finding in posterior.sampling_verdict.findings],
     }
     tree.attrs = fit.idata.attrs | {VERSION_KEY: FORMAT_VERSION, MANIFEST_KEY: json.dumps(manifest)}
-    # With checksums, a damaged number is an error and not another number.
-    encoding = {
-        node.path: {
-            name: {"fletcher32": True}
-            for name, variable in node.data_vars.items()
-            if variable.dtype.kind in "fi" and variable.ndim and variable.size
-        }
-        for node in tree.subtree
-    }
-    with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
+    content = netcdf.to_bytes(tree)
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(content)
+        file.write(integrity.seal(content))
     return path
 
 
@@ -71,12 +64,13 @@ def load(path: PathLike, model: pm.Model | None = None) -> Any:
 
 def _opened(path: PathLike) -> Fit | PyMCFit:
     path = as_path(path)
-    if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}.")
     try:
-        with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as opened:
-            _check_version(opened.attrs.get(VERSION_KEY), path)
-            tree = opened.load()
+        content = _content(path)
+        is_sealed = integrity.is_sealed(content)
+        tree = netcdf.from_bytes(content)
+        _check_version(tree.attrs.get(VERSION_KEY), path)
+        if tree.attrs[VERSION_KEY] >= FIRST_SEALED_VERSION and not is_sealed:
+            raise ValueError("its checksum is gone, as it also is once another program rewrites it")
         return _restore(tree)
     except InputError:
         raise
@@ -84,6 +78,19 @@ def _opened(path: PathLike) -> Fit | PyMCFit:
         raise InputError(
             f"{str(path)!r} is not a saved fit, or it is truncated or damaged ({error})."
         ) from None
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"There is no file {str(path)!r}.")
+        with path.open("rb") as file:
+            if file.read(len(integrity.HDF5_SIGNATURE)) != integrity.HDF5_SIGNATURE:
+                raise ValueError("it does not start as a netCDF-4 file does")
+            file.seek(0)
+            return file.read()
+    except OSError as error:
+        raise InputError(f"Cannot read {str(path)!r}: {error.strerror or error}.") from None
 
 
 def _check_version(version: object, path: Path) -> None:

@@ -11,7 +11,7 @@ from bayeszoo.models.base import Model, is_ours
 from bayeszoo.models.registry import users_models, zoo
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.sampling import Options
-from bayeszoo.storage import format_1
+from bayeszoo.storage import format_1, format_2
 from bayeszoo.storage.encoding import (
     decode,
     encode,
@@ -63,6 +63,8 @@ def unpacked(
     model = kinds[0](manifest["formula"], **settings)
     table = unpack_table(tree[TABLE_GROUP], manifest["columns"])
     constants = decode(manifest["constants"])
+    if version <= 2:
+        constants = format_2.upgraded(constants)
     if version == 1:
         design = format_1.design_of(model, table, constants)
     else:

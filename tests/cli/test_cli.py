@@ -1,5 +1,8 @@
+import errno
 import io
 import json
+import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -99,3 +102,21 @@ assert "pymc" not in sys.modules
     result = run_python(source, tmp_path)
     assert result.returncode == 0
     assert "usage: bayeszoo" in result.stdout
+
+
+def test_output_to_a_full_disk_is_a_plain_error(tmp_path, capsys, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with (tmp_path / "out.txt").open("w") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", SimpleNamespace(write=full, fileno=file.fileno))
+        assert main(["models"]) == 2
+    assert "Cannot write the output: No space left on device." in capsys.readouterr().err
+
+
+def test_with_no_standard_error_the_output_holds_only_results(capsys, monkeypatch):
+    assert main([*CARS, "--format", "csv"]) == 0
+    expected = capsys.readouterr().out
+    monkeypatch.setattr(sys, "stderr", None)
+    assert main([*CARS, "--format", "csv"]) == 0
+    assert capsys.readouterr().out == expected

@@ -1,6 +1,8 @@
+import io
 import json
 import shutil
 import signal
+from contextlib import contextmanager
 from pathlib import Path
 
 import arviz as az
@@ -13,6 +15,7 @@ import xarray as xr
 import bayeszoo as bz
 from bayeszoo.fitting import posterior_of
 from bayeszoo.formula.terms import Formula
+from bayeszoo.storage import integrity
 from tests.helpers import run_python
 from tests.released.recording import log_density_at_first_draw
 
@@ -24,15 +27,23 @@ def saved(cars_fit, tmp_path):
     return bz.save(cars_fit, tmp_path / "cars.nc")
 
 
+@contextmanager
+def attributes(path):
+    """The file's attributes, to be changed as by someone who then seals it again."""
+    content = io.BytesIO(path.read_bytes()[: -integrity.SEAL_SIZE])
+    with h5py.File(content, "r+") as file:
+        yield file.attrs
+    path.write_bytes(content.getvalue() + integrity.seal(content.getvalue()))
+
+
 def edit_manifest(path, **changes):
-    with h5py.File(path, "r+") as file:
-        file.attrs["bayeszoo_manifest"] = json.dumps(
-            json.loads(file.attrs["bayeszoo_manifest"]) | changes
-        )
+    with attributes(path) as attrs:
+        attrs["bayeszoo_manifest"] = json.dumps(json.loads(attrs["bayeszoo_manifest"]) | changes)
 
 
-def test_arviz_opens_a_saved_fit(cars_fit, saved):
-    with az.from_netcdf(saved, engine="h5netcdf") as tree:
+@pytest.mark.parametrize("opener", [az.from_netcdf, xr.open_datatree])
+def test_arviz_and_xarray_open_a_saved_fit(opener, cars_fit, saved):
+    with opener(saved) as tree:
         xr.testing.assert_equal(tree["posterior"]["sigma"], cars_fit.idata["posterior"]["sigma"])
 
 
@@ -87,8 +98,8 @@ def test_foreign_and_newer_files_are_refused(cars_fit, saved, tmp_path):
     cars_fit.idata.to_netcdf(tmp_path / "plain.nc", engine="h5netcdf")
     with pytest.raises(bz.InputError, match="not a fit saved by bayeszoo"):
         bz.load(tmp_path / "plain.nc")
-    with h5py.File(saved, "r+") as file:
-        file.attrs["bayeszoo_format"] = 99
+    with attributes(saved) as attrs:
+        attrs["bayeszoo_format"] = 99
     with pytest.raises(bz.InputError, match="newer bayeszoo"):
         bz.load(saved)
 
@@ -109,16 +120,12 @@ def test_a_save_killed_half_way_leaves_the_earlier_file(saved, tmp_path):
     shutil.copy(FIXTURES / "format-1.nc", tmp_path / "other.nc")
     before = saved.read_bytes()
     source = """
-import os, signal, h5netcdf
+import os, signal
 import bayeszoo as bz
+from bayeszoo.storage import integrity
 
 fit = bz.load("other.nc")
-create = h5netcdf.Group.create_variable
-def dying(group, name, *args, **options):
-    if name == "sigma":
-        os.kill(os.getpid(), signal.SIGKILL)
-    return create(group, name, *args, **options)
-h5netcdf.Group.create_variable = dying
+integrity.seal = lambda content: os.kill(os.getpid(), signal.SIGKILL)
 bz.save(fit, "cars.nc")
 """
     assert run_python(source, tmp_path).returncode == -signal.SIGKILL
