@@ -1,6 +1,6 @@
 """The parts of a report that need only a fit's draws."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.diagnostics.verdict import MAX_R_HAT, MIN_ESS, max_pareto_k
 from bayeszoo.figures import parameters
 from bayeszoo.figures.forest import forest
-from bayeszoo.findings import Verdict
+from bayeszoo.findings import NOTES_HEADING, Verdict
 from bayeszoo.fitting import BaseFit, inside
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.reports.document import Banner, Block, Bullets, Paragraph, Picture
@@ -24,8 +24,9 @@ CHECKED_RANGE = 0.99
 MISFIT = {
     *("autocorrelation", "excess_zeros", "missed_curve", "non_proportional_hazards"),
     *("outliers", "overdispersion", "pile_at_limit", "unequal_spread"),
+    *("local_misfit", "miscalibrated", "missed_interaction", "not_reproduced"),
 }
-ALL_CLEAR = "Yes. The computation is sound, and no check speaks against the model."
+ALL_CLEAR = "Yes. The computation is sound, and no check found anything to change an answer."
 
 type Blocks = Iterable[Block | None]
 
@@ -78,17 +79,16 @@ class DrawPlots[P: Posterior]:
         return Picture("sampler", parameters.chain_traces(chains), caption)
 
 
-def banner(verdict: Verdict, failed_checks: Iterable[str], all_clear: str = ALL_CLEAR) -> Blocks:
-    """Whether to trust the report, and whatever keeps that from being green."""
-    lines = [finding.message for finding in verdict.findings]
+def banner(
+    verdict: Verdict, failed_checks: Iterable[str] = (), all_clear: str = ALL_CLEAR
+) -> Blocks:
+    """Whether to trust the report, whatever keeps that from being green, and then the notes."""
+    failed = list(failed_checks) if verdict.ok else []
+    lines = [finding.message for finding in verdict.concerns] + failed
+    things = "findings" if len(lines) > 1 else "finding"
     if not verdict.ok:
         yield Banner("No. The sampler failed its checks, so do not use the numbers below.", "bad")
-        yield Bullets(lines)
-        return
-    failed: Sequence[str] = list(failed_checks)
-    lines += failed
-    things = "findings" if len(lines) > 1 else "finding"
-    if failed or any(finding.code in MISFIT for finding in verdict.findings):
+    elif failed or any(finding.code in MISFIT for finding in verdict.concerns):
         text = (
             f"The computation is sound, but the model does not fit well. Read the {things} below."
         )
@@ -99,6 +99,9 @@ def banner(verdict: Verdict, failed_checks: Iterable[str], all_clear: str = ALL_
         yield Banner(all_clear, "ok")
     if lines:
         yield Bullets(lines)
+    if verdict.notes:
+        yield Paragraph(NOTES_HEADING)
+        yield Bullets([note.message for note in verdict.notes])
 
 
 def part_shown(shown: int, total: int) -> str:
