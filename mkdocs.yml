@@ -32,6 +32,7 @@ nav:
   - samplers.md
   - reports.md
   - evaluation.md
+  - coverage.md
   - data.md
   - saved-fits.md
   - command-line.md

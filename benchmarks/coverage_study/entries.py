@@ -1,0 +1,327 @@
+"""The entries. Between them they hold every family, term and study setting."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+import bayeszoo as bz
+from benchmarks.coverage_study import tables
+from benchmarks.coverage_study.answers import (
+    AMOUNTS,
+    CLASSES,
+    GROUPS,
+    LOGGED,
+    NUMBERS,
+    ODDS,
+    forecasts,
+    of_survival,
+    predictions,
+    without,
+)
+from benchmarks.coverage_study.laws import Classes, WithZeros, beta_shapes, negative_binomial
+from benchmarks.coverage_study.tables import grouped, plain
+from benchmarks.coverage_study.truth import Entry
+
+LINE = "y ~ x + arm"
+SITES = f"{LINE} + (1 | site)"
+WIDE = f"{LINE} + {' + '.join(f'z{k}' for k in range(10))}"
+SURVEY = {"sampling_weights": "weight", "clusters": "unit", "strata": "stratum"}
+PREDICTIONS = {"Prediction": predictions}
+
+
+def eta(r, level=0.0, slope=0.5, gain=0.5):
+    return level + slope * r.x + gain * (r.arm == "b")
+
+
+def chance(law):
+    """Of a success in one trial."""
+    return law.mean() / law.support()[1]
+
+
+def dose_response(r):
+    """Uneven steps."""
+    return pd.Series({"a": 0, "b": 0.1, "c": 0.8, "d": 1.0})[r.arm].to_numpy()
+
+
+def late_entry(rng, count):
+    return plain(rng, count).assign(entry=rng.uniform(-2, 4, count).clip(min=0))
+
+
+def as_classes(rng, rows):
+    return rows.astype({"y": int}).astype({"y": str})
+
+
+ENTRIES = {
+    "small": Entry(
+        "12 rows, an interaction",
+        bz.Linear("y ~ x * arm"),
+        partial(plain, count=12),
+        lambda r: stats.norm(eta(r, 10) + 0.5 * r.x * (r.arm == "b")),
+        AMOUNTS,
+    ),
+    "group-slopes": Entry(
+        "Correlated slopes in 8 groups",
+        bz.Linear(f"{LINE} + (1 + x | site)"),
+        partial(grouped, count=48, sites=8),
+        lambda r: stats.norm(eta(r) + 0.8 * r.u + (0.2 * r.u + 0.4 * r.v) * r.x),
+        NUMBERS | GROUPS,
+        effects={"u": "site", "v": "site"},
+    ),
+    "logged": Entry(
+        "`log(y)`, a formula for `sigma`",
+        bz.Linear("log(amount) ~ x + arm", sigma="~ arm"),
+        partial(plain, count=40),
+        lambda r: stats.norm(eta(r, 2), np.where(r.arm == "b", 1, 0.5)),
+        LOGGED,
+        recorded=lambda rng, rows: rows.assign(amount=np.exp(rows["y"])),
+    ),
+    "curves-by-level": Entry(
+        "`s(x, by=)`, one wavy and one straight",
+        bz.Linear("y ~ s(x, by=arm, k=8)"),
+        partial(plain, count=80),
+        lambda r: stats.norm(eta(r) + np.sin(2 * r.x) * (r.arm == "b"), 0.5),
+        NUMBERS,
+    ),
+    "series": Entry(
+        "`ar()` of 0.7 over 40 times",
+        bz.Linear(f"{LINE} + ar(t)"),
+        partial(tables.series, count=40, rho=0.7),
+        lambda r: stats.norm(eta(r)),
+        NUMBERS | {"Prediction": partial(forecasts, rho=0.7)},
+    ),
+    "meta-analysis": Entry(
+        "`se`, 10 studies",
+        bz.Linear(SITES, se="se"),
+        lambda rng: grouped(rng, 10, sites=10).assign(se=rng.uniform(0.15, 0.6, 10)),
+        lambda r: stats.norm(eta(r) + 0.3 * r.u, r.se),
+        without(NUMBERS, "Prediction") | GROUPS,
+        effects={"u": "site"},
+    ),
+    "imputed": Entry(
+        "Multiple imputation of a third of `x`",
+        bz.Poisson(LINE, impute="multiple"),
+        partial(plain, count=60),
+        lambda r: stats.poisson(np.exp(eta(r, 0.7))),
+        AMOUNTS,
+        recorded=tables.with_gaps,
+    ),
+    "survey": Entry(
+        "Informative weights, 60 clusters, 3 strata",
+        bz.Linear(LINE, **SURVEY),
+        tables.population,
+        lambda r: stats.norm(eta(r, 10, slope=1.5)),
+        AMOUNTS,
+        recorded=tables.surveyed,
+    ),
+    "ridge": Entry(
+        "12 slopes on 30 rows",
+        bz.Ridge(WIDE),
+        lambda rng: tables.wide(rng, 30, rng.normal(0, 0.35, 10)),
+        lambda r: stats.norm(eta(r) + r.rest),
+        NUMBERS,
+    ),
+    "lasso": Entry(
+        "12 slopes on 40 rows",
+        bz.Lasso(WIDE),
+        lambda rng: tables.wide(rng, 40, rng.laplace(0, 0.3, 10)),
+        lambda r: stats.norm(eta(r) + r.rest),
+        NUMBERS,
+    ),
+    "horseshoe": Entry(
+        "A horseshoe, 3 real slopes of 12",
+        bz.Linear(WIDE, coefficients=bz.Prior("Horseshoe", expected=3)),
+        lambda rng: tables.wide(rng, 50, np.eye(10)[0]),
+        lambda r: stats.norm(eta(r, slope=0.8, gain=1.2) + r.rest),
+        NUMBERS,
+    ),
+    "student": Entry(
+        "Student-t errors, a quarter censored above",
+        bz.Robust(LINE, errors="student", censor_above=1.3),
+        partial(plain, count=60),
+        lambda r: stats.t(4, eta(r)),
+        NUMBERS,
+        recorded=lambda rng, rows: rows.assign(y=rows["y"].clip(upper=1.3)),
+    ),
+    "laplace": Entry(
+        "Laplace errors, `mo()`",
+        bz.Robust("y ~ x + mo(arm, levels=['a', 'b', 'c', 'd'])"),
+        partial(plain, count=60, arms="abcd"),
+        lambda r: stats.laplace(0.5 * r.x + dose_response(r), 0.6),
+        NUMBERS,
+    ),
+    "quantile": Entry(
+        "The 80th percentile, `s(x)`, noise that grows",
+        bz.Quantile("y ~ s(x, k=6) + arm", q=0.8),
+        partial(plain, count=120),
+        lambda r: stats.norm(eta(r) + 0.3 * r.x**2, 1 + 0.3 * r.x),
+        without(NUMBERS, "Prediction"),
+        estimate=lambda law: law.ppf(0.8),
+    ),
+    "gamma": Entry(
+        "A hurdle, 40% zeros",
+        bz.Gamma(LINE, hurdle="~ x"),
+        partial(plain, count=60),
+        lambda r: WithZeros(
+            special.expit(-0.3 - 0.7 * r.x), stats.gamma(1.5, scale=np.exp(eta(r, 3)))
+        ),
+        AMOUNTS,
+    ),
+    "lognormal": Entry(
+        "40% censored below",
+        bz.LogNormal(LINE, censor_below=1),
+        partial(plain, count=50),
+        lambda r: stats.lognorm(1, scale=np.exp(eta(r))),
+        AMOUNTS,
+        recorded=lambda rng, rows: rows.assign(y=rows["y"].clip(lower=1)),
+    ),
+    "beta": Entry(
+        "Shares near zero, 25 rows",
+        bz.Beta(LINE),
+        partial(plain, count=25),
+        lambda r: stats.beta(*beta_shapes(eta(r, -2.2), 10)),
+        AMOUNTS,
+    ),
+    "rare-events": Entry(
+        "About 9 events in 150 rows",
+        bz.Logistic(LINE),
+        partial(plain, count=150),
+        lambda r: stats.bernoulli(special.expit(eta(r, -3.2))),
+        CLASSES | ODDS,
+    ),
+    "survey-shares": Entry(
+        "Informative weights, 60 clusters, 3 strata",
+        bz.Logistic(LINE, **SURVEY),
+        tables.population,
+        lambda r: stats.bernoulli(special.expit(eta(r, -1, slope=1))),
+        CLASSES | ODDS,
+        recorded=tables.surveyed,
+    ),
+    "tallied": Entry(
+        "`counts`, 80 rows in about 14",
+        bz.Probit(LINE, counts="n"),
+        lambda rng: plain(rng, 80).round({"x": 0}),
+        lambda r: stats.bernoulli(special.ndtr(eta(r, -0.6))),
+        CLASSES | ODDS,
+        recorded=tables.tallied,
+    ),
+    "nested": Entry(
+        "Uneven trials, 3 wards in each of 6 sites",
+        bz.Binomial(f"{LINE} + (1 | site/ward)", trials="trials"),
+        lambda rng: tables.with_trials(rng, grouped(rng, 36, sites=6, wards=3)),
+        lambda r: stats.binom(r.trials, special.expit(eta(r, -1) + 0.6 * r.u + 0.4 * r.v)),
+        AMOUNTS | GROUPS,
+        effects={"u": "site", "v": "ward"},
+        estimate=chance,
+    ),
+    "beta-binomial": Entry(
+        "Uneven trials, 30 rows",
+        bz.BetaBinomial(LINE, trials="trials"),
+        lambda rng: tables.with_trials(rng, plain(rng, 30)),
+        lambda r: stats.betabinom(r.trials, *beta_shapes(eta(r, -1), 6)),
+        AMOUNTS | ODDS,
+        estimate=chance,
+    ),
+    "softmax": Entry(
+        "3 classes, one rare",
+        bz.Softmax(LINE),
+        partial(plain, count=80),
+        lambda r: Classes.softmax(eta(r), eta(r, -1.3, slope=-0.5)),
+        CLASSES,
+        recorded=as_classes,
+    ),
+    "ordinal": Entry(
+        "4 classes, 50 rows",
+        bz.Ordinal(LINE, link="logit"),
+        partial(plain, count=50),
+        lambda r: Classes.ordered(eta(r, slope=0.8), [-1, 0.3, 1.8]),
+        CLASSES,
+    ),
+    "rates": Entry(
+        "An offset, 3 groups",
+        bz.Poisson(f"{SITES} + offset(log(years))"),
+        lambda rng: tables.exposed(rng, grouped(rng, 30, sites=3)),
+        lambda r: stats.poisson(r.years * np.exp(eta(r, 0.5) + 0.5 * r.u)),
+        AMOUNTS | GROUPS,
+        effects={"u": "site"},
+        few_groups=True,
+    ),
+    "extra-zeros": Entry(
+        "Zero inflation",
+        bz.Poisson(LINE, zero_inflation="~ arm"),
+        partial(plain, count=60),
+        lambda r: WithZeros(np.where(r.arm == "b", 0.2, 0.4), stats.poisson(np.exp(eta(r, 0.7)))),
+        AMOUNTS,
+    ),
+    "cycle": Entry(
+        "`s(x, period=)`",
+        bz.NegativeBinomial("y ~ s(x, period=3, k=6) + arm"),
+        partial(plain, count=70),
+        lambda r: negative_binomial(np.exp(eta(r, 1.5, 0) + 0.7 * np.sin(r.x * 2 * np.pi / 3)), 3),
+        AMOUNTS,
+    ),
+    "nonlinear": Entry(
+        "A rise to a plateau that varies, 20 rows",
+        bz.Nonlinear(
+            "y ~ top * x / (half + x)",
+            parameters={
+                "top": bz.Prior("LogNormal", mu=2, sigma=2),
+                "half": bz.Prior("LogNormal", mu=0, sigma=2),
+            },
+            varying={"top": "~ arm"},
+        ),
+        lambda rng: plain(rng, 20).assign(x=rng.uniform(0.2, 6, 20)),
+        lambda r: stats.norm(np.where(r.arm == "b", 13, 10) * r.x / (1.5 + r.x), 0.8),
+        AMOUNTS,
+    ),
+    "naive-bayes": Entry(
+        "2 classes, 60 rows",
+        bz.NaiveBayes(LINE),
+        partial(tables.two_classes, count=60),
+        lambda r: stats.bernoulli(special.expit(eta(r, -np.log(1.5), 1, 2 * np.log(1.5)))),
+        CLASSES,
+    ),
+    "weibull": Entry(
+        "Late `entry`, 60% censored",
+        bz.Survival(LINE, event="event", entry="entry"),
+        partial(late_entry, count=70),
+        lambda r: stats.weibull_min(1.5, scale=np.exp(eta(r, 2, 0.3, 0.3))),
+        of_survival(6) | PREDICTIONS,
+        recorded=partial(tables.followed, until=10),
+    ),
+    "intervals": Entry(
+        "Log-normal, seen at 4 visits (`until`)",
+        bz.Survival(LINE, until="next", distribution="lognormal"),
+        partial(plain, count=50),
+        lambda r: stats.lognorm(0.9, scale=np.exp(eta(r, 1.2))),
+        of_survival(6) | PREDICTIONS,
+        recorded=partial(tables.visited, visits=4),
+    ),
+    "frailty": Entry(
+        "Log-logistic, 8 groups",
+        bz.Survival(SITES, event="event", distribution="loglogistic"),
+        partial(grouped, count=48, sites=8),
+        lambda r: stats.fisk(2, scale=np.exp(eta(r, 1) + 0.5 * r.u)),
+        of_survival(6) | PREDICTIONS,
+        effects={"u": "site"},
+        recorded=partial(tables.followed, until=12),
+    ),
+    "cox": Entry(
+        "Cox, a Gompertz baseline, late `entry`, half censored",
+        bz.Survival(LINE, event="event", entry="entry", distribution="cox"),
+        partial(late_entry, count=80),
+        lambda r: stats.gompertz(0.2 * np.exp(eta(r, gain=-0.5)), scale=4),
+        of_survival(6),
+        recorded=partial(tables.followed, until=10),
+    ),
+    "ties": Entry(
+        "Cox, 6 distinct times",
+        bz.Survival(LINE, event="event", distribution="cox"),
+        partial(plain, count=100),
+        lambda r: stats.weibull_min(0.8, scale=np.exp(eta(r, 1))),
+        # The data say nothing of the curve between whole times, on which these two depend.
+        without(of_survival(4), "Median", "Restricted mean"),
+        recorded=partial(tables.in_whole_units, until=6),
+    ),
+}

@@ -1,0 +1,109 @@
+"""The rows of a study, and the ways in which it records less than all of them.
+
+Every table has a number `x`, a factor `arm`, and a standard normal `noise`. That sets a response's
+quantile in its own distribution, so correlated noise leaves each row's distribution as it is.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import signal, special
+
+
+def plain(rng, count, arms="ab"):
+    arm = rng.permutation(np.resize(list(arms), count))
+    x = rng.uniform(-1.5, 1.5, count) + 0.3 * (arm == "b")
+    return pd.DataFrame({"x": x, "arm": arm, "noise": rng.normal(size=count)})
+
+
+def grouped(rng, count, sites, wards=1):
+    """Sites of uneven sizes, each of so many wards."""
+    sizes = np.linspace(1, 3, sites * wards)
+    others = rng.choice(len(sizes), count - len(sizes), p=sizes / sizes.sum())
+    ward = np.r_[np.arange(len(sizes)), others]
+    return plain(rng, count).assign(
+        site=[f"s{code // wards}" for code in ward], ward=[f"w{code}" for code in ward]
+    )
+
+
+def exposed(rng, rows):
+    return rows.assign(years=rng.lognormal(0, 0.7, len(rows)))
+
+
+def with_trials(rng, rows):
+    """From 1 to about 40. There are more where `x` is high, so it matters how rows count."""
+    trials = 1 + rng.poisson(rng.gamma(2, 3 * np.exp(0.6 * rows["x"])))
+    return rows.assign(trials=trials, share=trials)
+
+
+def wide(rng, count, slopes):
+    """Further columns z0, z1, ..., whose joint effect is `rest`."""
+    columns = rng.normal(size=(count, len(slopes))) + 0.5 * rng.normal(size=(count, 1))
+    others = pd.DataFrame(columns).add_prefix("z")
+    return plain(rng, count).join(others).assign(rest=columns @ slopes)
+
+
+def series(rng, count, rho):
+    shocks = rng.normal(size=count) * np.r_[1, np.full(count - 1, np.sqrt(1 - rho**2))]
+    noise = signal.lfilter([1], [1, -rho], shocks)
+    return plain(rng, count).assign(t=np.arange(count), noise=noise)
+
+
+def two_classes(rng, count):
+    """Rows for which naive Bayes is true, and logit P(y = 1) is x + 2 log(1.5) (b − ½)."""
+    is_second = rng.random(count) < 0.5
+    arm = np.where(rng.random(count) < np.where(is_second, 0.6, 0.4), "b", "a")
+    return plain(rng, count).assign(x=rng.normal(is_second - 0.5), arm=arm)
+
+
+def population(rng, clusters=2000, size=4):
+    """In clusters that are alike in `x`, and share 30% of their noise's variance."""
+    cluster = np.arange(clusters).repeat(size)
+    rows, (place, shared) = plain(rng, len(cluster)), rng.normal(size=(2, clusters))[:, cluster]
+    return rows.assign(
+        cluster=cluster,
+        stratum=cluster % 3,
+        x=0.7 * (rows["x"] + place),
+        noise=np.sqrt(0.3) * shared + np.sqrt(0.7) * rows["noise"],
+    )
+
+
+def surveyed(rng, rows, clusters=60):
+    """Clusters are drawn with replacement in strata, and more often where the response is high."""
+    level = rows.groupby("cluster")[["y", "stratum"]].mean()
+    size = 0.25 + special.expit(1.5 * (level["y"] - level["y"].mean()) / level["y"].std())
+    drawn = []
+    for stratum, own in size.groupby(level["stratum"]):
+        count, chance = round(clusters * (stratum + 2) / 9), own / own.sum()
+        drawn.append(1 / (count * chance[rng.choice(own.index, count, p=chance)]))
+    chosen = pd.concat(drawn).rename("weight").rename_axis("cluster").reset_index()
+    return chosen.reset_index(names="unit").merge(rows, on="cluster")
+
+
+def tallied(rng, rows):
+    return rows.groupby(["x", "arm", "y"]).size().reset_index(name="n")
+
+
+def with_gaps(rng, rows):
+    """A third of `x` is missing, mostly where the response is high."""
+    high = (rows["y"] - rows["y"].mean()) / rows["y"].std()
+    return rows.assign(x=rows["x"].mask(rng.random(len(rows)) < special.expit(high - 0.9)))
+
+
+def followed(rng, rows, until):
+    """Half of the rows are followed to the end, and the others leave at some time before it."""
+    start = rows.get("entry", 0)
+    end = start + (until - start) * np.minimum(rng.uniform(0, 2, len(rows)), 1)
+    return rows.assign(y=np.minimum(rows["y"], end), event=rows["y"] <= end)
+
+
+def in_whole_units(rng, rows, until):
+    """An event is recorded at the end of the unit of time that it fell in."""
+    end = np.minimum(rng.integers(1, 2 * until, len(rows)), until)
+    return rows.assign(y=np.minimum(np.ceil(rows["y"]), end), event=rows["y"] <= end)
+
+
+def visited(rng, rows, visits):
+    """An event is only known to lie between two visits, whose spacing differs by row."""
+    gap = rng.uniform(1.5, 3, len(rows))
+    passed = np.minimum(rows["y"] // gap, visits)
+    return rows.assign(y=passed * gap, next=((passed + 1) * gap).where(passed < visits))
