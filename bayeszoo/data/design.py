@@ -14,6 +14,7 @@ from bayeszoo.data.gaps import Gaps
 from bayeszoo.data.groups import Groups
 from bayeszoo.data.kinds import Dates, Numbers
 from bayeszoo.data.known import (
+    LABELS,
     MAY_BE_EMPTY,
     OF_THE_RECORD,
     WEIGHTING,
@@ -61,7 +62,8 @@ class Design:
 
     Attributes:
         table: The used columns, typed, with incomplete rows still in place.
-        complete: Which of the table's rows have no gap left after any imputation.
+        weightless: Which of its rows have a sampling weight of zero. Only the `survey` knows them.
+        complete: Which of the others have no gap left after any imputation.
         used: Those rows, each as often as its count says, with times back in their own zones.
         training: Those rows, as arrays.
         gaps: Under multiple imputation, where they are. `used` then has one set of values in them.
@@ -108,24 +110,31 @@ class Design:
             self._learn_zones(source)
         time_zones = self.constants.get("time_zones", {})
         self.kinds |= {name: Dates(zone) for name, zone in time_zones.items()}
+        self.weightless = self._weightless(is_new=constants is None)
+        weighty = self.table[~self.weightless] if self.weightless.any() else self.table
         self.gaps: Gaps | None = None
         if impute and "impute" not in self.constants:
             self.constants["impute"] = preparation.learn_fills(
-                self.formula, self.expanded(self.table), impute == "multiple"
+                self.formula, self.expanded(weighty), impute == "multiple"
             )
         if impute and impute != "multiple":
-            self.findings += preparation.imputation_finding(self.table, self.constants["impute"])
+            self.findings += preparation.imputation_finding(weighty, self.constants["impute"])
         filled = self._filled(self.table)
         required = filled.drop(columns=self.formula.columns_giving(MAY_BE_EMPTY))
-        self.complete: Array = required.notna().all(axis=1).to_numpy()
+        self.complete: Array = required.notna().all(axis=1).to_numpy() & ~self.weightless
         self.findings += preparation.dropped_rows_finding(
-            required, self.complete, source.attrs.get(GAP_WORDS, {})
+            required[~self.weightless],
+            self.complete[~self.weightless],
+            source.attrs.get(GAP_WORDS, {}),
         )
         self.findings += totals_findings(self.table, self.complete, source)
 
         used = self.table if impute == "multiple" else filled
         used = used if self.complete.all() else used[self.complete]
         self.used = used = self.expanded(zones.restored(used, time_zones))
+        self.survey = self._survey(used) if "sampling_weights" in self.known else None
+        if self.survey and constants is None:
+            self.survey.require_spread()
         if impute == "multiple":
             self.gaps = Gaps(self.formula, used, self.constants["impute"])
             self.findings += self.gaps.findings()
@@ -162,10 +171,10 @@ class Design:
         self.brought = [name for name in self.training.arrays if name not in {*arrays, "response"}]
         if self.formula.response is not None:
             self.response = self.response.learnt_from(self.training, self.constants)
-        self.survey = self._survey(used) if "sampling_weights" in self.known else None
         if self.survey:
             self.training = self.training.having(multiplicity=self.survey.weights)
-            self.findings += self.survey.findings(bool(self.formula.all_groupings))
+            factors = {bare_name(factor): values[factor] for factor in self.levels}
+            self.findings += self.survey.findings(factors, bool(self.formula.all_groupings))
         for text in (formula, *(parameters or {}).values()):
             self.findings += surprises.ignored_powers(text, self.levels)
         self.findings += surprises.assumed_periods(self.formula, self.constants)
@@ -282,6 +291,19 @@ class Design:
             raise InputError(f"{name!r} holds the counts, so it cannot also be in the model.")
         return weighting.expanded(table, name, Numbers().read(columns.pick(table, name)))
 
+    def sampling_weights(self, source: pd.DataFrame) -> Array:
+        """Those of any table's rows, as they were given."""
+        weights = self.known["sampling_weights"]
+        if absent := [name for name in weights.columns if name not in source]:
+            raise InputError(
+                f"These rows need their sampling_weights, {absent[0]!r}. If all had the same "
+                "chance, fill that column with ones."
+            )
+        table = self.with_gaps(source, list(weights.columns))
+        return weighting.checked_weights(
+            known_numbers("sampling_weights", weights, table), source.index
+        )
+
     def shares(self, positions: Array) -> Array:
         """What each of these training rows counts for in an average over them."""
         weights = self.training.multiplicity[positions]
@@ -358,13 +380,17 @@ class Design:
             if name not in WEIGHTING
         }
 
+    def _weightless(self, *, is_new: bool) -> Array:
+        # A saved fit with no such record learnt its levels and transforms from these rows too.
+        if "sampling_weights" in self.known and self.constants.setdefault("needs_weight", is_new):
+            return self.sampling_weights(self.table) == 0
+        return np.zeros(len(self.table), bool)
+
     def _survey(self, used: pd.DataFrame) -> weighting.Survey:
-        clusters, strata = (
-            used[self.known[name].label] if name in self.known else None
-            for name in ("clusters", "strata")
-        )
-        weights = known_numbers("sampling_weights", self.known["sampling_weights"], used)
-        return weighting.Survey.of(pd.Series(weights, used.index), clusters, strata)
+        names = {name: self.known[name].label for name in LABELS if name in self.known}
+        parts = self.expanded(self.table[self.complete]), self.table[~self.complete]
+        labels = pd.concat(parts)[list(names.values())].set_axis(list(names), axis=1)
+        return weighting.Survey.of(self.sampling_weights(used), labels)
 
     def _typed(self, source: pd.DataFrame, names: list[str], *, copy: bool) -> pd.DataFrame:
         typed = {name: self.kinds[name].read(columns.pick(source, name)) for name in names}

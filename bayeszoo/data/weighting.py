@@ -1,8 +1,9 @@
 """Rows that stand for more than themselves: by a count, or by a survey's design."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,14 +37,27 @@ def expanded(table: pd.DataFrame, column: str, counts: Array) -> pd.DataFrame:
     return ones.iloc[np.repeat(np.arange(len(table)), repeats)]
 
 
+def checked_weights(weights: Array, index: pd.Index) -> Array:
+    """Sampling weights, which may have gaps."""
+    if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
+        raise InputError(
+            f"sampling_weights must be zero or more, but row {index[bad[0]]} has "
+            f"{weights[bad[0]]:g}."
+        )
+    if (weights == 0).any() and not (weights > 0).any():
+        raise InputError("The sampling_weights are all zero, so there is no row.")
+    return weights
+
+
 @dataclass(frozen=True, eq=False)
 class Survey:
     """Clusters drawn with replacement within strata. A row that has no cluster is its own.
 
     Attributes:
-        weights: Each row's, scaled to a mean of one.
-        clusters: Each row's, as a code. One label in two strata names two clusters.
-        strata: Each cluster's.
+        weights: Each fitted row's, scaled to a mean of one.
+        clusters: Each fitted row's, as a code. One label in two strata names two clusters.
+        strata: Each cluster's. A cluster with no fitted row is among them, since another sample
+            might have had rows in its place.
     """
 
     weights: Array
@@ -51,32 +65,27 @@ class Survey:
     strata: pd.Series
 
     @classmethod
-    def of(
-        cls, weights: pd.Series, clusters: pd.Series | None, strata: pd.Series | None
-    ) -> "Survey":
-        values = weights.to_numpy()
-        if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
-            raise InputError(
-                f"sampling_weights must be zero or more, but row {weights.index[bad[0]]} has "
-                f"{values[bad[0]]:g}."
-            )
-        if not values.any():
-            raise InputError("The sampling_weights are all zero, so there is no row.")
-        table = pd.DataFrame(
-            {
-                "stratum": 0 if strata is None else strata.array,
-                "cluster": np.arange(len(values)) if clusters is None else clusters.array,
-            }
-        )
-        codes = table.groupby(["stratum", "cluster"]).ngroup()
-        of_cluster = table["stratum"].groupby(codes).first()
-        survey = cls(values / values[values > 0].mean(), codes.to_numpy(), of_cluster)
-        if not survey._spare_clusters:
+    def of(cls, weights: Array, labels: pd.DataFrame) -> "Survey":
+        """`labels` has any `clusters` and `strata` of the fitted rows, and then of all others."""
+        table = pd.DataFrame({"strata": 0, "clusters": np.arange(len(labels))})
+        table = table.assign(**{name: labels[name].array for name in labels}).dropna()
+        codes = table.groupby(["strata", "clusters"]).ngroup()
+        of_cluster = table["strata"].groupby(codes).first()
+        scaled = weights / weights[weights > 0].mean()
+        survey = cls(scaled, codes.to_numpy()[: len(weights)], of_cluster)
+        if len(of_cluster) == of_cluster.nunique() > 1:
             raise InputError(
                 "No stratum has two clusters, so the design gives no standard error. Merge strata, "
                 "or leave out strata or clusters."
             )
         return survey
+
+    def require_spread(self) -> None:
+        if np.count_nonzero(self._cluster_weights) < 2:
+            unit = "cluster" if len(self.weights) > 1 else "row"
+            raise InputError(
+                f"Only one {unit} has any weight and no gap, so the design gives no standard error."
+            )
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -85,8 +94,8 @@ class Survey:
         A variance is a sum of squares that scale with the clusters' weights W², so by
         Satterthwaite's approximation it is worth (Σ W²)² / Σ W⁴ equal ones.
         """
-        squares = np.bincount(self.clusters, self.weights) ** 2
-        evenness = squares.sum() ** 2 / (squares @ squares) / len(squares)
+        squares = self._cluster_weights**2
+        evenness = squares.sum() ** 2 / (squares @ squares) / np.count_nonzero(squares)
         return max(float(evenness) * self._spare_clusters, 1.0)
 
     def covariance(self, influences: Array) -> Array:
@@ -114,22 +123,30 @@ class Survey:
         Leaving out a cluster with the share s of the weight moves a mean by z / (1 − s), not z. So
         each counts for (1 − 1/n) / (1 − s) times as much, which is once if all n weigh the same.
         """
-        shares = np.bincount(self.clusters, self.weights) / self.weights.sum()
+        shares = self._cluster_weights / self.weights.sum()
         factors = (1 - 1 / len(shares)) / (1 - np.minimum(shares, 0.5))
         return self.deviations(contributions * factors[self.clusters, None])
 
-    def findings(self, has_groups: bool) -> Iterator[Finding]:
-        if len(lone := self.strata[self._stratum_sizes == 1]):
+    def findings(self, factors: Mapping[str, Any], has_groups: bool) -> Iterator[Finding]:
+        """`factors` has each one's level on the fitted rows, by its name."""
+        if len(lone := self.strata[(self._stratum_sizes == 1) & (self._cluster_weights > 0)]):
             yield Finding(
                 "lone_cluster",
                 f"Only one cluster is in the stratum {listing(map(level_name, lone), 5)}, so its "
                 "part of each interval is a cautious guess. Merge it with a similar stratum.",
             )
         if self._spare_clusters < FEW_CLUSTERS:
+            count = counted(np.count_nonzero(self._cluster_weights), "cluster")
             yield Finding(
                 "few_clusters",
-                f"The survey has only {counted(len(self.strata), 'cluster')}, so its standard "
-                "errors are themselves unsure, and the intervals may be too narrow.",
+                f"The rows with weight lie in only {count}, so the standard errors are "
+                "themselves unsure, and the intervals may be too narrow.",
+            )
+        elif thin := list(self._thin_levels(factors)):
+            yield Finding(
+                "few_clusters",
+                f"Only one or two rows or clusters have {listing(thin, 5)}, so the design cannot "
+                "show how much they vary, and their intervals are too narrow. Merge rare levels.",
             )
         if has_groups:
             yield Finding(
@@ -139,9 +156,21 @@ class Survey:
                 "out the term, and name those groups in clusters=.",
             )
 
+    def _thin_levels(self, factors: Mapping[str, Any]) -> Iterator[str]:
+        for name, levels in factors.items():
+            counts = pd.Series(self.clusters).groupby(levels, observed=True).nunique()
+            yield from (f"{name} = {level_name(level)}" for level in counts.index[counts < 3])
+
     @property
     def _spare_clusters(self) -> int:
-        return len(self.strata) - self.strata.nunique()
+        """Those with weight, less one for each stratum in which they are the only ones."""
+        has_weight = pd.Series(self._cluster_weights > 0)
+        full_strata = has_weight.groupby(self.strata).all().sum()
+        return int(has_weight.sum() - max(full_strata, 1))
+
+    @cached_property
+    def _cluster_weights(self) -> Array:
+        return np.bincount(self.clusters, self.weights, len(self.strata))
 
     @cached_property
     def _stratum_sizes(self) -> Array:

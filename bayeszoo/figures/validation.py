@@ -12,12 +12,13 @@ from bayeszoo.figures.canvas import BLUE, GREY, INK, ORANGE, PALETTE, legend, pa
 def confusion(counts: pd.DataFrame) -> Figure:
     """Shaded by the share of each observed class, so that a rare one shows too."""
     figure, (axis,) = panels(height=min(2.2 + 0.3 * len(counts), 6.5))
-    shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
+    shares = counts.div(counts.sum(axis=1).replace(0, 1), axis=0).to_numpy()
     axis.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     if len(counts) <= 15:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if shares[row, column] > 0.55 else INK
-            axis.text(column, row, f"{count:,}", ha="center", va="center", color=colour, fontsize=9)
+            text = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"  # weights need not be whole
+            axis.text(column, row, text, ha="center", va="center", color=colour, fontsize=9)
     names = [plain(name, 18) for name in counts.index]
     crowded = max(map(len, names)) > 5
     axis.set_xticks(

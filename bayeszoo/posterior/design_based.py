@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.weighting import Survey
 from bayeszoo.diagnostics.intervals import with_covariance
+from bayeszoo.diagnostics.widening import Widening
 from bayeszoo.models.regression.base import Regression
 from bayeszoo.models.regression.latent import Smooth
 
@@ -33,13 +34,14 @@ class DesignBased:
     Attributes:
         draws: By variable. Group effects, and the scales of latent terms, are left as they were.
         moves: As (draw, parameter), how far those that were stretched lie from their mean.
-        deviations: Z, as (cluster, parameter), widened for the design's degrees of freedom.
+        deviations: Z, as (cluster, parameter), after the `widening`.
     """
 
     survey: Survey
     draws: dict[str, Array]
     moves: Array
     deviations: Array
+    widening: Widening
     seed: int
 
     @classmethod
@@ -62,9 +64,12 @@ class DesignBased:
         free = [np.log(draws[name]) if name in positive else draws[name] for name in names]
         parts = [values.reshape(count, -1) for values in free]
         if not parts or count <= (stacked := np.hstack(parts)).shape[1] + 1:
-            nothing = np.empty((count, 0)), np.empty((len(survey.strata), 0))
-            return cls(survey, dict(draws), *nothing, seed)
-        deviations = _widening(survey) * deviations_of(stacked)
+            none = np.empty((len(survey.strata), 0))
+            widening = Widening.of(none, survey.degrees_of_freedom)
+            return cls(survey, dict(draws), np.empty((count, 0)), none, widening, seed)
+        deviations, spread = deviations_of(stacked), stacked.std(axis=0)
+        widening = Widening.of(deviations / spread, survey.degrees_of_freedom)
+        deviations = widening(deviations)
         # Resampling rows cannot show what other groups, or another curve, would have given.
         moved = with_covariance(stacked, deviations.T @ deviations, widen_only=bool(latent))
         ends = np.cumsum([part.shape[1] for part in parts])[:-1]
@@ -73,13 +78,13 @@ class DesignBased:
             result[name] = (np.exp(part) if name in positive else part).reshape(draws[name].shape)
         if "cut" in result:
             result["cut"] = np.sort(result["cut"])
-        spread = stacked.std(axis=0)
-        return cls(survey, result, (moved - moved.mean(axis=0)) / spread, deviations / spread, seed)
+        moves = (moved - moved.mean(axis=0)) / spread
+        return cls(survey, result, moves, deviations / spread, widening, seed)
 
     def row_sampling_error(self, contributions: Array) -> Array:
         """ξU as (draw, quantity), from each row's weighted part in each quantity's error."""
         standard, loadings = self._explained
-        own = _widening(self.survey) * self.survey.jackknife_deviations(contributions)
+        own = self.widening(self.survey.jackknife_deviations(contributions))
         along = loadings.T @ own
         # The rest of ξ has the covariance I − LLᵀ. For orthogonal columns of L with the lengths s,
         # its square root is I − L diag(1 / (1 + √(1 − s²))) Lᵀ.
@@ -108,8 +113,3 @@ class DesignBased:
         noise *= np.sqrt(len(noise) / max(len(noise) - standard.shape[1], 1))
         places = rng.permutation(clusters) % columns, np.arange(clusters)
         return noise, sparse.csr_array((rng.choice([-1.0, 1.0], clusters), places))
-
-
-def _widening(survey: Survey) -> float:
-    """Few clusters call for Student's t, whose 95% interval normal draws then match."""
-    return float(stats.t.ppf(0.975, survey.degrees_of_freedom) / stats.norm.ppf(0.975))

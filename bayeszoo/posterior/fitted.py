@@ -114,8 +114,10 @@ class FormulaPosterior(Posterior):
         return self.model.by_label(self.design, self.interval_draws)
 
     @property
-    def degrees_of_freedom(self) -> float:
-        return self.design.survey.degrees_of_freedom if self.design.survey else np.inf
+    def degrees_of_freedom(self) -> float | Array:
+        if not self.design.survey:
+            return np.inf
+        return self._design_based.widening.degrees_of_freedom(self._deviations_by_label)
 
     @property
     def prediction_kind(self) -> str:
@@ -158,11 +160,15 @@ class FormulaPosterior(Posterior):
         """
         return self._design_based.row_sampling_error(contributions)
 
-    def robust_covariance_of(self, draws: Array) -> Array:
+    @cached_property
+    def robust_covariance(self) -> Array:
         if not self.design.survey:
-            return super().robust_covariance_of(draws)
-        deviations = self._cluster_deviations(draws)
-        return deviations.T @ deviations
+            return super().robust_covariance
+        return self._deviations_by_label.T @ self._deviations_by_label
+
+    @cached_property
+    def _deviations_by_label(self) -> Array:
+        return self._cluster_deviations(np.column_stack(list(self.by_label.values())))
 
     @cached_property
     def _design_based(self) -> DesignBased:

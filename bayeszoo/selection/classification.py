@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from sklearn import metrics
@@ -10,7 +11,7 @@ from bayeszoo.classical.baselines import BaselineFit
 from bayeszoo.errors import InputError, require_between, require_choice
 from bayeszoo.figures import validation
 from bayeszoo.fitting import Fit
-from bayeszoo.selection.forecasts import forecast
+from bayeszoo.selection.forecasts import forecast, weights_of
 from bayeszoo.selection.scores import at_threshold, class_names, one_against_rest
 
 
@@ -22,9 +23,11 @@ class Classification:
 
     @property
     def confusion(self) -> pd.DataFrame:
-        """Counts of rows, by observed class down and predicted class across."""
+        """Counts of rows, or a survey's weights, by observed class down and predicted across."""
         names, table = class_names(self._forecast), self._forecast
-        counts = metrics.confusion_matrix(table["observed"], table["label"], labels=names)
+        counts = metrics.confusion_matrix(
+            table["observed"], table["label"], labels=names, sample_weight=weights_of(table)
+        )
         return pd.DataFrame(
             counts, pd.Index(names, name="observed"), pd.Index(names, name="predicted")
         )
@@ -32,17 +35,19 @@ class Classification:
     @property
     def curves(self) -> pd.DataFrame:
         """By class and threshold: `recall`, `false_alarms`, `precision` and `accuracy`."""
-        tables = {}
+        tables, weights = {}, weights_of(self._forecast)
         for name, (inside, chance) in one_against_rest(self._forecast).items():
-            alarms, recall, thresholds = (
-                a[1:] for a in metrics.roc_curve(inside, chance, drop_intermediate=False)
+            curve = metrics.roc_curve(
+                inside, chance, sample_weight=weights, drop_intermediate=False
             )
-            hits, misfires = recall * inside.mean(), alarms * (1 - inside.mean())
+            alarms, recall, thresholds = (values[1:] for values in curve)
+            share = np.average(inside, weights=weights)
+            hits, misfires = recall * share, alarms * (1 - share)
             columns = {
                 "recall": recall,
                 "false_alarms": alarms,
                 "precision": hits / (hits + misfires),
-                "accuracy": hits + 1 - inside.mean() - misfires,
+                "accuracy": hits + 1 - share - misfires,
             }
             tables[name] = pd.DataFrame(columns, thresholds)
         if not tables:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -16,7 +17,8 @@ from bayeszoo.models.base import Model
 from bayeszoo.posterior.sampling import Options
 from bayeszoo.samplers.base import Sampler
 from bayeszoo.selection.folds import Candidate, CrossValidator, standard_errors
-from bayeszoo.selection.scores import GAINS, all_metrics, by_row
+from bayeszoo.selection.forecasts import weights_of
+from bayeszoo.selection.scores import GAINS, all_metrics, by_row, weighted_means
 from bayeszoo.selection.splits import Folds
 
 
@@ -68,6 +70,7 @@ def cross_validate(
     """Refit models and baselines on the same folds, and score them on the rows held out.
 
     Standard errors are over rows, or groups. They leave out the variation between training sets.
+    If any model has `sampling_weights`, the scores of all count the rows by them.
     Each fit takes `sampler`, `draws` and `chains` as `fit` does, and `seed` also fixes the folds.
 
     Args:
@@ -104,18 +107,19 @@ def cross_validate(
     metric = str(ranked.columns.name)
     if validator.unlike_densities and metric == "log_density":  # there being no other
         raise InputError(validator.unlike_densities)
-    order = ranked.mean().sort_values(ascending=metric not in GAINS, kind="stable").index
+    weights = weights_of(next(iter(forecasts.values())))
+    mean_of = partial(weighted_means, weights=weights)
+    error_of = partial(standard_errors, weights=weights, groups=validator.groups)
+    order = mean_of(ranked).sort_values(ascending=metric not in GAINS, kind="stable").index
     gaps = ranked.sub(ranked[order[0]], axis="index")
 
-    means = pd.DataFrame({name: values.mean() for name, values in rows.items()}).T
-    errors = pd.DataFrame({k: standard_errors(v, validator.groups) for k, v in rows.items()}).T
+    means = pd.DataFrame({name: mean_of(values) for name, values in rows.items()}).T
+    errors = pd.DataFrame({name: error_of(values) for name, values in rows.items()}).T
     table = pd.DataFrame(index=means.index)
     for name in means:
         table[name] = means[name]
         table[f"{name}_se"] = errors[name]
-    table = table.assign(
-        diff=gaps.mean(), diff_se=standard_errors(gaps, validator.groups), ok=validator.ok
-    )
+    table = table.assign(diff=mean_of(gaps), diff_se=error_of(gaps), ok=validator.ok)
     table = table.loc[order].rename_axis("model")
     scope = f"{counted(len(ranked), 'row')} held out in {counted(len(validator.splits), 'fold')}"
     labelled = {name: t.set_axis(validator.index[t.index]) for name, t in forecasts.items()}

@@ -28,6 +28,7 @@ from bayeszoo.posterior.fitted import FormulaPosterior, design_for
 from bayeszoo.posterior.sampling import Options
 from bayeszoo.selection.comparable import unlike_records
 from bayeszoo.selection.forecasts import forecast
+from bayeszoo.selection.scores import weighted_means
 from bayeszoo.selection.splits import Folds, held_out_rows, later_rows
 
 type Candidate = Model | Baseline
@@ -76,20 +77,21 @@ class CrossValidator:
             table = counted_design.expanded(table)  # so that a fold can split a row's copies
             designs = {name: _design(model, table) for name, model in models.items()}
         first = _common_response(designs)
-        surveys = [design for design in designs.values() if design.survey]
+        surveyed = _with_survey(designs)
         complete = np.all([design.complete for design in designs.values()], axis=0)
         codes = None if groups is None else _group_codes(pick(table, groups))
-        if groups is None and surveys and surveys[0].survey and "clusters" in surveys[0].known:
+        if groups is None and surveyed and surveyed.survey and "clusters" in surveyed.known:
             codes = np.full(len(table), -1)
-            codes[surveys[0].complete] = surveys[0].survey.clusters
+            codes[surveyed.complete] = surveyed.survey.clusters
         if codes is not None:
             complete &= codes >= 0
             codes = pd.factorize(codes[complete])[0]
-        dropped = int((~complete).sum())
+        dropped = int((~complete & ~(surveyed or first).weightless).sum())
         self.notes = [f"Left out {counted(dropped, 'row')} with gaps."] if dropped else []
         self.notes += [f.message for f in first.findings if f.code == "total_rows"]
-        if surveys:
-            self.notes.append("Fits use the sampling weights, but scores count each row once.")
+        self._weights = surveyed.sampling_weights(table)[complete] if surveyed else None
+        if surveyed:
+            self.notes.append("Every model's scores count the rows by their sampling weights.")
         self.unlike_densities = _unlike_densities(models, designs)
         self.index = table.index[complete]
         self._tables = {name: _typed(table, design, complete) for name, design in designs.items()}
@@ -175,6 +177,8 @@ class CrossValidator:
             if len(t)
         ]
         pooled = pd.concat(whole) if whole else pd.DataFrame(columns=chances)
+        if self._weights is not None:
+            pooled["weight"] = self._weights[pooled.index.to_numpy(int)]
         return pooled[[*chances, *(name for name in pooled if not name.startswith("p_"))]]
 
     def _note_troubles(self, outcomes: Mapping[str, list[Outcome]], scored: int) -> None:
@@ -204,6 +208,17 @@ def _with_counts(models: Mapping[str, Candidate], designs: Mapping[str, Design])
     if len({design.known.get("counts") for design in own}) > 1:
         raise InputError("The models count the rows in different ways. Give all the same counts.")
     return own[0] if own and "counts" in own[0].known else None
+
+
+def _with_survey(designs: Mapping[str, Design]) -> Design | None:
+    """A design whose weights say what population every model is scored on."""
+    surveyed = [design for design in designs.values() if design.survey]
+    if len({design.known["sampling_weights"] for design in surveyed}) > 1:
+        raise InputError(
+            "The models' sampling_weights differ, so they describe different populations. Give "
+            "all the same, or some none."
+        )
+    return surveyed[0] if surveyed else None
 
 
 def _group_codes(column: pd.Series) -> Array:
@@ -292,7 +307,8 @@ def _forecast_what_can_be(fit: Fit | BaselineFit, rows: pd.DataFrame) -> tuple[p
         return pd.concat(tables or [pd.DataFrame()]), str(error)
 
 
-def standard_errors(values: pd.DataFrame, groups: Array) -> pd.Series:
+def standard_errors(values: pd.DataFrame, weights: pd.Series, groups: Array) -> pd.Series:
     """Of the columns' means, taking groups as independent. `values` is indexed by position."""
-    totals = (values - values.mean()).groupby(groups[values.index]).sum(min_count=1)
-    return totals.std() * np.sqrt(len(totals)) / len(values)
+    parts = (values - weighted_means(values, weights)).mul(weights / weights.sum(), axis="index")
+    totals = parts.groupby(groups[values.index]).sum(min_count=1)
+    return totals.std() * np.sqrt(len(totals))

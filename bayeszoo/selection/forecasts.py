@@ -32,9 +32,12 @@ def forecast(fit: Fit | BaselineFit, data: object, prob: float = 0.95) -> pd.Dat
 
     Then a number has `estimate` and `covered`, and classes have `label` and each `p_<class>`.
     A response that may be censored has only its `log_density`, since its errors are not all known.
+    A survey's rows have their `weight`, and those with none are left out.
     """
     design = design_of(fit)
-    rows, _ = read_with_gaps(design, design.expanded(as_frame(data)), with_response=True)
+    source = design.expanded(as_frame(data))
+    source = source[design.sampling_weights(source) > 0] if design.survey else source
+    rows, complete = read_with_gaps(design, source, with_response=True)
     if not len(rows):
         raise InputError("No row is complete, so there is nothing to score.")
     if isinstance(fit, BaselineFit):
@@ -54,7 +57,14 @@ def forecast(fit: Fit | BaselineFit, data: object, prob: float = 0.95) -> pd.Dat
         table = table.reindex(columns=["estimate", "covered", "log_density"])
         expected = table["estimate"].to_numpy() * response.exposure(rows)
         table = table.assign(estimate=expected, observed=rows.response)
+    if design.survey:
+        table = table.assign(weight=design.sampling_weights(source)[complete])
     return table.set_axis(rows.index)
+
+
+def weights_of(table: pd.DataFrame) -> pd.Series:
+    """What each row of a forecast counts for."""
+    return table["weight"] if "weight" in table else pd.Series(1, table.index)
 
 
 def _from_posterior(posterior: FormulaPosterior, rows: Rows, prob: float) -> pd.DataFrame:

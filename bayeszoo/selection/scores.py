@@ -1,6 +1,7 @@
 """How good predictions are, by the standard metrics."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from bayeszoo.classical.baselines import BaselineFit
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError, require_between
 from bayeszoo.fitting import Fit
-from bayeszoo.selection.forecasts import design_of, forecast
+from bayeszoo.selection.forecasts import design_of, forecast, weights_of
 
 # Of the metrics that rank models, those for which more is better.
 GAINS = ("log_density",)
@@ -30,8 +31,8 @@ def score(
     rows' mean) and `coverage`. For classes: `error_rate`, `accuracy`, `brier`, `precision`,
     `recall`, `f_beta`, their `_micro` and `_macro` averages, `roc_auc` and `pr_auc`. The plain ones
     are of the event, or of more than two classes the macro average. `log_density` is a mean, and
-    is all that there is for a response that may be censored. A row counts as often as the model's
-    `counts` say, but sampling weights are not applied.
+    is all that there is for a response that may be censored. A row counts by the model's
+    `counts` and `sampling_weights`, so it needs those columns.
 
     Args:
         prob: The probability inside the intervals whose coverage is measured.
@@ -72,17 +73,23 @@ def by_row(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(parts | {"log_density": table["log_density"]})
 
 
+def weighted_means(values: pd.DataFrame, weights: pd.Series) -> pd.Series:
+    """Of each column. One with a gap has none."""
+    return pd.Series(np.average(values.to_numpy(float), axis=0, weights=weights), values.columns)
+
+
 def all_metrics(table: pd.DataFrame, beta: float = 1.0) -> pd.Series:
-    found = by_row(table).mean(skipna=False).to_dict()
+    found = weighted_means(by_row(table), weights_of(table)).to_dict()
     if names := class_names(table):
         found |= {"accuracy": 1 - found["error_rate"]} | _of_classes(table, names, beta)
     elif "observed" in table:
         y, estimate = table["observed"], table["estimate"]
-        errors, spread = (y - estimate).abs(), (y - y.mean()).abs().mean()
+        mean = partial(np.average, weights=weights_of(table))
+        errors, spread = (y - estimate).abs(), mean((y - mean(y)).abs())
         found |= {
             "rmse": np.sqrt(found["mse"]),
-            "mape": (errors / y.abs()).fillna(0).mean(),
-            "smape": (errors / (y.abs() + estimate.abs())).fillna(0).mean(),
+            "mape": mean((errors / y.abs()).fillna(0)),
+            "smape": mean((errors / (y.abs() + estimate.abs())).fillna(0)),
             "mase": found["mae"] / spread if y.nunique() > 1 else np.nan,
         }
     return pd.Series(found, dtype=float)
@@ -90,7 +97,7 @@ def all_metrics(table: pd.DataFrame, beta: float = 1.0) -> pd.Series:
 
 def _of_classes(table: pd.DataFrame, names: list[str], beta: float) -> dict[str, float]:
     found: dict[str, float] = {}
-    focus = names[1:] if len(names) == 2 else None
+    focus, weights = names[1:] if len(names) == 2 else None, weights_of(table)
     for suffix, labels, average in [
         ("", focus, "macro"),
         ("_micro", None, "micro"),
@@ -102,6 +109,7 @@ def _of_classes(table: pd.DataFrame, names: list[str], beta: float) -> dict[str,
             beta=beta,
             labels=labels,
             average=average,
+            sample_weight=weights,
             zero_division=0,
         )
         found |= zip(
@@ -112,7 +120,8 @@ def _of_classes(table: pd.DataFrame, names: list[str], beta: float) -> dict[str,
         ("roc_auc", metrics.roc_auc_score),
         ("pr_auc", metrics.average_precision_score),
     ]:
-        found[name] = np.mean([area(*curve) for curve in curves]) if curves else np.nan
+        areas = [area(*curve, sample_weight=weights) for curve in curves]
+        found[name] = np.mean(areas) if areas else np.nan
     return found
 
 

@@ -18,7 +18,8 @@ from bayeszoo.posterior.sampling import Options
 from bayeszoo.samplers.base import Sampler
 from bayeszoo.selection.cross_validation import check_metric, ranking_values
 from bayeszoo.selection.folds import Candidate, CrossValidator, standard_errors
-from bayeszoo.selection.scores import GAINS, by_row
+from bayeszoo.selection.forecasts import weights_of
+from bayeszoo.selection.scores import GAINS, by_row, weighted_means
 from bayeszoo.selection.splits import Folds
 
 
@@ -98,13 +99,16 @@ def tune(
     validator = CrossValidator(models, data, folds, stratify, groups, options)
     results = validator.run(with_training=True)
     held_out = {name: by_row(forecast) for name, (forecast, _) in results.items()}
-    training = {name: by_row(forecast) for name, (_, forecast) in results.items()}
+    training = {
+        k: weighted_means(by_row(seen), weights_of(seen)) for k, (_, seen) in results.items()
+    }
+    weights = weights_of(next(iter(results.values()))[0])
     validation = ranking_values(held_out, metric)
     metric = str(validation.columns.name)
     table = pd.DataFrame(combinations, list(models), list(grid)).assign(
-        training={name: rows[metric].mean() for name, rows in training.items()},
-        validation=validation.mean(),
-        se=standard_errors(validation, validator.groups),
+        training={name: means[metric] for name, means in training.items()},
+        validation=weighted_means(validation, weights),
+        se=standard_errors(validation, weights, validator.groups),
         ok=validator.ok,
     )
     best = table["validation"].idxmax() if metric in GAINS else table["validation"].idxmin()

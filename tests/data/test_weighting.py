@@ -59,7 +59,9 @@ def test_a_surveys_errors_are_the_cluster_robust_ones_everywhere(tmp_path):
     margins = summary["upper"] - summary["mean"]
     totals = TABLE.groupby("site")["w"].sum()
     freedom = 11 / 12 * (totals**2).sum() ** 2 / (totals**4).sum()
-    np.testing.assert_allclose(margins, stats.t.ppf(0.975, freedom) * summary["sd"])
+    # The clusters' weights allow so much freedom, and their influences about 2 / 3 of it.
+    most, least = stats.t.ppf(0.975, [freedom, freedom / 2])
+    assert (margins / summary["sd"]).between(most, least).all()
     ends = bz.contrasts(fit, "g")[["lower", "upper"]].to_numpy()
     np.testing.assert_allclose(np.diff(ends).ravel(), 2 * margins[["g[T.b]", "g[T.c]"]], rtol=0.04)
     mean = np.average(TABLE["y"], weights=TABLE["w"])
@@ -69,12 +71,12 @@ def test_a_surveys_errors_are_the_cluster_robust_ones_everywhere(tmp_path):
 
 def test_strata_take_out_the_variation_between_them():
     strata, clusters = pd.Series(list("aaaabbbbc")), pd.Series([1, 1, 2, 2, 1, 2, 3, 3, 1])
-    survey = Survey.of(pd.Series(np.ones(9)), clusters, strata)
+    survey = Survey.of(np.ones(9), pd.DataFrame({"clusters": clusters, "strata": strata}))
     values = np.array([1.0, 2, 3, 4, 10, 20, 15, 15, 2])
     within = 2 * np.var([3, 7], ddof=1) + 3 * np.var([10, 20, 30], ddof=1)
     assert survey.covariance(values[:, None]).item() == pytest.approx(within + (2 - 72 / 6) ** 2)
     assert survey.degrees_of_freedom == pytest.approx(3 / 6 * 15**2 / 51)  # weights of 2 and of 1
-    assert "'c'" in next(survey.findings(has_groups=False)).message
+    assert "'c'" in next(survey.findings({}, has_groups=False)).message
 
 
 @pytest.mark.parametrize("name", SOME)
@@ -110,7 +112,7 @@ def test_intervals_cover_under_informative_sampling(clusters, rng):
         covered.append((summary["lower"] < truth) & (truth < summary["upper"]))
         naive.append(np.polyfit(sample["x"], sample["y"], 1)[1] - truth[0])
     print(f"coverage with clusters={clusters}: {np.mean(covered, axis=0)}")
-    assert ((np.mean(covered, axis=0) >= 0.9) & (np.mean(covered, axis=0) <= 0.99)).all()
+    assert ((np.mean(covered, axis=0) >= 0.91) & (np.mean(covered, axis=0) <= 0.99)).all()
     assert np.mean(naive) > 2 * np.std(naive)  # or the weights would not be needed
 
 
