@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayeszoo.data.amounts import Shares
+from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Tensor
+from bayeszoo.models.priors.concentrations import InverseNoise
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.base import Parameters
 from bayeszoo.models.regression.links import LOGIT_OF_SHARE
 from bayeszoo.models.regression.zeros import WithZeros
@@ -36,8 +38,11 @@ class Beta(WithZeros):
 
     def default_scales(self, spread: float) -> dict[str, ResolvedPrior]:
         # About the precision at which logit y would have this spread around a half.
-        alone = 4 / spread + 4 / spread**2
-        return {"precision": ResolvedPrior(pm.LogNormal, {"mu": np.log(alone), "sigma": 2.0})}
+        return {"precision": InverseNoise.given_alone(4 / spread + 4 / spread**2)}
+
+    def row_noise(self, rows: Rows) -> RowNoise:
+        share = rows.response[rows.response > 0].mean()
+        return RowNoise(parameter="precision", weight=1 / (share * (1 - share)), power=-1)
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         precision = parameters["precision"]

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 
-import pymc as pm
 import pytensor.tensor as pt
 
+from bayeszoo._support.arrays import Array
+from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.count_distributions import SpreadBinomial
 from bayeszoo.models.families.binomial import Binomial
+from bayeszoo.models.priors.concentrations import UpToSimplerFamily
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.base import Parameters, Regression
+from bayeszoo.models.regression.links import overall_chance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +35,28 @@ class BetaBinomial(Binomial):
     misfit = Regression.misfit
 
     def default_scales(self, spread: float) -> dict[str, ResolvedPrior]:
-        return {"precision": ResolvedPrior(pm.LogNormal, {"mu": 2.5, "sigma": 1.5})}
+        return {"precision": UpToSimplerFamily.starting_at(0.3, _information_at_binomial)}
+
+    def row_noise(self, rows: Rows) -> RowNoise:
+        variance = self.link_function.trial_variance(overall_chance(rows))
+        trials = rows.arrays["trials"].mean()
+        return RowNoise(variance / trials, "precision", variance * max(1 - 1 / trials, 0), power=-1)
+
+    def measurements(self, rows: Rows) -> tuple[Array, RowNoise]:
+        trials = rows.arrays["trials"] + 1.0
+        chances = (rows.response + 0.5) / trials
+        variances = self.link_function.trial_variance(chances)
+        noise = RowNoise(variances / trials, "precision", variances * (1 - 1 / trials), power=-1)
+        return self.link_function.function(chances), noise
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
-        log_precision = pt.log(parameters["precision"])
+        # Past this it is a binomial, and the gamma functions would cancel to rounding error.
+        log_precision = pt.log(pt.minimum(parameters["precision"], 1e10))
         log_shapes = [log_precision + log_p for log_p in self.link_function.log_chances(eta)]
         return SpreadBinomial.dist([parameters["trials"], *log_shapes])
+
+
+def _information_at_binomial(rows: Rows) -> float:
+    """One for each pair of trials within a row."""
+    trials = rows.arrays["trials"].astype(float)
+    return (trials * (trials - 1)).sum() / 2

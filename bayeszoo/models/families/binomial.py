@@ -6,12 +6,14 @@ from typing import Any
 
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Successes
+from bayeszoo.data.rows import Rows
 from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.count_distributions import LogBinomial
 from bayeszoo.models.criticism import Draws, Fitted
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.base import Parameters
-from bayeszoo.models.regression.links import ChanceLink, chance_link
+from bayeszoo.models.regression.links import ChanceLink, chance_link, overall_chance
 from bayeszoo.models.regression.misfit import extra_binomial_variation
 from bayeszoo.models.regression.zeros import WithZeros
 
@@ -38,6 +40,10 @@ class Binomial(WithZeros):
 
     def response(self, label: str, values: Any) -> Successes:
         return Successes(label)
+
+    def row_noise(self, rows: Rows) -> RowNoise:
+        variance = self.link_function.trial_variance(overall_chance(rows))
+        return RowNoise(variance / rows.arrays["trials"].mean())
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return LogBinomial.dist([parameters["trials"], *self.link_function.log_chances(eta)])

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayeszoo.data.amounts import Amounts
+from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Tensor
+from bayeszoo.models.priors.concentrations import InverseNoise
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.base import Parameters
 from bayeszoo.models.regression.links import LOG_OF_AMOUNT
 from bayeszoo.models.regression.zeros import WithZeros
@@ -36,8 +38,10 @@ class Gamma(WithZeros):
 
     def default_scales(self, spread: float) -> dict[str, ResolvedPrior]:
         # About the shape at which log y would have this spread, with no predictor.
-        alone = 1 / spread + 1 / spread**2
-        return {"shape": ResolvedPrior(pm.LogNormal, {"mu": np.log(alone), "sigma": 2.0})}
+        return {"shape": InverseNoise.given_alone(1 / spread + 1 / spread**2)}
+
+    def row_noise(self, rows: Rows) -> RowNoise:
+        return RowNoise(parameter="shape", power=-1)
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return pm.Gamma.dist(parameters["shape"], parameters["shape"] * pt.exp(-eta))

@@ -7,9 +7,11 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayeszoo.data.amounts import Amounts
+from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.base import Parameters
 from bayeszoo.models.regression.links import LOG_OF_AMOUNT
 from bayeszoo.models.regression.zeros import WithZeros
@@ -35,6 +37,9 @@ class LogNormal(WithZeros):
 
     def default_scales(self, spread: float) -> dict[str, ResolvedPrior]:
         return {"sigma": ResolvedPrior(pm.Exponential, {"scale": spread})}
+
+    def row_noise(self, rows: Rows) -> RowNoise:
+        return RowNoise(parameter="sigma")
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return pm.LogNormal.dist(eta, parameters["sigma"])

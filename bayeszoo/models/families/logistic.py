@@ -6,9 +6,11 @@ from typing import Any
 import pymc as pm
 
 from bayeszoo.data.responses import Classes
+from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Tensor
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.base import Parameters, Regression
-from bayeszoo.models.regression.links import LOGIT
+from bayeszoo.models.regression.links import LOGIT, ChanceLink, overall_chance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,10 @@ class Binary(Regression):
 
     def response(self, label: str, values: Any) -> Classes:
         return Classes.binary(label, values, self.event)
+
+    def row_noise(self, rows: Rows) -> RowNoise:
+        assert isinstance(self.link_function, ChanceLink)
+        return RowNoise(self.link_function.trial_variance(overall_chance(rows)))
 
 
 @dataclass(frozen=True, kw_only=True)

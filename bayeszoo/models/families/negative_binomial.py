@@ -3,14 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeszoo._support.arrays import Array
 from bayeszoo.data.responses import Counts
+from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.count_distributions import LogNegativeBinomial
+from bayeszoo.models.families.poisson import poisson_variance
+from bayeszoo.models.priors.concentrations import UpToSimplerFamily
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.base import Parameters
 from bayeszoo.models.regression.links import LOG
 from bayeszoo.models.regression.zeros import WithZeros, uniform_like
@@ -38,7 +44,14 @@ class NegativeBinomial(WithZeros):
         return Counts(label)
 
     def default_scales(self, spread: float) -> dict[str, ResolvedPrior]:
-        return {"dispersion": ResolvedPrior(pm.LogNormal, {"mu": 1.0, "sigma": 1.5})}
+        return {"dispersion": UpToSimplerFamily.starting_at(0.05, _information_at_poisson)}
+
+    def row_noise(self, rows: Rows) -> RowNoise:
+        return RowNoise(poisson_variance(rows), "dispersion", power=-1)
+
+    def measurements(self, rows: Rows) -> tuple[Array, RowNoise]:
+        counts = rows.response + 0.5
+        return np.log(counts), RowNoise(1 / counts, "dispersion", power=-1)
 
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return LogNegativeBinomial.dist([eta, parameters["dispersion"]])
@@ -53,3 +66,8 @@ class NegativeBinomial(WithZeros):
         before = pt.expm1(-pt.log1p(uniform_like(eta) * pt.expm1(-n * pt.log1p(scale))) / n)
         left = pt.maximum(scale - before, 0) / (1 + before)
         return 1 + pm.NegativeBinomial.dist(n=n + 1, p=1 / (1 + left))
+
+
+def _information_at_poisson(rows: Rows) -> float:
+    """Σ μ² / 2, with each count for its mean."""
+    return np.square(rows.response, dtype=float).sum() / 2

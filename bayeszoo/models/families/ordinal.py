@@ -16,7 +16,8 @@ from bayeszoo.errors import InputError, require_choice
 from bayeszoo.formula.functions import Constants
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Reparameterisation
-from bayeszoo.models.distributions import OrderedLogit, OrderedProbit, SortedNormal
+from bayeszoo.models.distributions import OrderedLogit, OrderedProbit
+from bayeszoo.models.priors.cutpoints import Cutpoints
 from bayeszoo.models.priors.resolved import PRIOR_WIDTH, ResolvedPrior
 from bayeszoo.models.regression.base import Parameters, Regression
 from bayeszoo.models.regression.linear_predictor import eta_at_means
@@ -83,8 +84,11 @@ class Ordinal(Regression):
         return family.dist([eta, parameters["cut"]])
 
     def default_intercept(self, design: Design, spread: float) -> ResolvedPrior:
-        mu = np.full(len(design.classes.levels) - 1, design.training.offset.mean())
-        return ResolvedPrior(SortedNormal, {"mu": mu, "sigma": 2 * PRIOR_WIDTH})
+        rows = design.training
+        # Half a row keeps a class that never occurs from having no width.
+        counts = np.bincount(rows.response, rows.multiplicity, len(design.classes.levels)).clip(0.5)
+        mu = self.link_function.function(counts.cumsum()[:-1] / counts.sum()) + rows.offset.mean()
+        return ResolvedPrior(Cutpoints, {"mu": mu, "sigma": 2 * PRIOR_WIDTH})
 
     def declare_intercept(self, prior: ResolvedPrior, shift: Tensor | None) -> dict[str, Tensor]:
         cut = prior.declare("cut", shift=None if shift is None else -shift, dims="boundary")

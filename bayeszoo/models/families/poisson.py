@@ -9,9 +9,11 @@ import pytensor.tensor as pt
 
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Counts
+from bayeszoo.data.rows import Rows
 from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.criticism import Draws, Fitted
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.base import Parameters
 from bayeszoo.models.regression.links import LOG
 from bayeszoo.models.regression.misfit import overdispersion
@@ -40,6 +42,9 @@ class Poisson(WithZeros):
     def response(self, label: str, values: Any) -> Counts:
         return Counts(label)
 
+    def row_noise(self, rows: Rows) -> RowNoise:
+        return RowNoise(poisson_variance(rows))
+
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return pm.Poisson.dist(pt.exp(eta))
 
@@ -51,3 +56,8 @@ class Poisson(WithZeros):
 
     def misfit(self, design: Design, draws: Draws, fitted: Fitted) -> Iterable[Finding]:
         return overdispersion(design.training, fitted())
+
+
+def poisson_variance(rows: Rows) -> float:
+    """Of the log of a count with these rows' mean."""
+    return len(rows) / (rows.response.sum(dtype=float) + 0.5)

@@ -6,8 +6,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.graphs.graph import Tensor
+from bayeszoo.models.priors.concentrations import UpToSimplerFamily
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
 from bayeszoo.models.regression.base import Parameters
@@ -58,7 +60,7 @@ class Robust(WithNoise):
     def default_scales(self, spread: float) -> dict[str, ResolvedPrior]:
         scales = super().default_scales(spread)
         if self.errors == "student":
-            scales["nu"] = ResolvedPrior(pm.Gamma, {"alpha": 2.0, "beta": 0.1})
+            scales["nu"] = UpToSimplerFamily.starting_at(2.0, _information_at_normal)
         return scales
 
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
@@ -72,4 +74,11 @@ class Robust(WithNoise):
     def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
         if self.errors == "laplace":
             return pm.Laplace.dist(eta, self.noise(parameters, per_se=np.sqrt(0.5)))
-        return pm.StudentT.dist(parameters["nu"], mu=eta, sigma=self.noise(parameters))
+        # Past this it is a normal, and the gamma functions would cancel to rounding error.
+        nu = pt.minimum(parameters["nu"], 1e9)
+        return pm.StudentT.dist(nu, mu=eta, sigma=self.noise(parameters))
+
+
+def _information_at_normal(rows: Rows) -> float:
+    """The excess kurtosis is about 6 / nu, and that of n normal rows has the variance 24 / n."""
+    return 1.5 * len(rows)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
@@ -12,6 +12,7 @@ from pymc.distributions.distribution import support_point
 from scipy import special
 
 from bayeszoo._support.arrays import Array
+from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Graph, Tensor, evaluate
 from bayeszoo.models.distributions import MIXED, Contrasts, Correlation
 
@@ -38,6 +39,23 @@ class ScaledBy:
 
     def __str__(self) -> str:
         return self.parameter
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledByNoise(ScaledBy):
+    """The constant times a row's noise, which is √(known + weight × parameter ** power)."""
+
+    known: float
+    weight: float
+    power: float
+
+    def declare(self, name: str) -> Tensor:
+        known, weight = (pm.Data(f"{name}_{k}", getattr(self, k)) for k in ("known", "weight"))
+        return pt.sqrt(known + weight * super().declare(name) ** self.power)
+
+    def __str__(self) -> str:
+        own = f"/ {self.parameter}" if self.power < 0 else f"× {self.parameter}²"
+        return f"√({f'{self.known:.4g} + ' if self.known else ''}{self.weight:.4g} {own})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +134,14 @@ class ResolvedPrior:
         """A typical value."""
         return evaluate([support_point(self._unnamed())])[0]
 
+    def suited_to(self, rows: Rows) -> Self:
+        """This default for these training rows, if it depends on more than their spread."""
+        return self
+
+    def as_intercept(self, link: Callable[[float], float]) -> tuple[float, float]:
+        """The mean and sd of the normal that stands for this default, if there is a formula."""
+        return link(float(self.centre())), PRIOR_WIDTH
+
     def as_normal(self) -> tuple[Array, Array] | None:
         """The mean and standard deviation, if this is a normal with constant arguments."""
         given = self.arguments
@@ -137,7 +163,7 @@ class ResolvedPrior:
             return (values - given["mu"]) / np.asarray(given["sigma"])[..., None]
         if "cov" in given:
             return (values - given["mu"]) / np.sqrt(np.diag(given["cov"]))
-        if self.family.__name__ not in DISTRIBUTIONS:
+        if self.family.__name__ not in (*DISTRIBUTIONS, "SoftLogUniform"):
             return None
         points = pt.tensor(shape=(None,) * values.ndim)
         try:

@@ -9,6 +9,8 @@ The regularised horseshoe (Piironen and Vehtari 2017) gives each slope a scale o
 `LocallyScaled` describes. To expect p₀ of p slopes to matter, on n rows with the noise σ, is to say
 
     τ ~ HalfCauchy(p₀ / (p − p₀) · σ / √n).
+
+Outside a linear model, 1 / σ² is a row's information about η, such as a Poisson's mean.
 """
 
 from dataclasses import dataclass, replace
@@ -23,9 +25,10 @@ from bayeszoo.errors import InputError, require_flag
 from bayeszoo.models.distributions import Contrasts
 from bayeszoo.models.priors.prior import Prior, check_scale
 from bayeszoo.models.priors.resolved import LocallyScaled, ResolvedPrior, ScaledBy
+from bayeszoo.models.priors.row_noise import RowNoise
 
 # In spreads of the response, as Piironen and Vehtari take them. The second stands in for σ where a
-# family has no noise, and is that of a logistic regression at even odds.
+# family states no noise, and is that of a logistic regression at even odds.
 SLAB, PSEUDO_NOISE = 2.0, 2.0
 USUALLY_EXPECTED = 5
 
@@ -89,9 +92,8 @@ class Shrinkage:
         return ResolvedPrior(Contrasts, arguments, axes.mixing)
 
     def tau_prior(
-        self, spread: float, column_scales: Array, rows: int, noise: str | None
+        self, spread: float, column_scales: Array, rows: int, noise: RowNoise | None
     ) -> ResolvedPrior | float:
-        """`noise` names the parameter that is the noise's scale on all rows, if there is one."""
         if self.tau is not None:
             return self.tau.law() if isinstance(self.tau, Prior) else self.tau
         # Per unit, τ must be able to reach the slope of the column with the smallest unit.
@@ -115,7 +117,7 @@ class Horseshoe(Shrinkage):
         return ResolvedPrior(pm.Normal, {"mu": 0.0, "sigma": scale})
 
     def tau_prior(
-        self, spread: float, column_scales: Array, rows: int, noise: str | None
+        self, spread: float, column_scales: Array, rows: int, noise: RowNoise | None
     ) -> ResolvedPrior:
         count = len(column_scales)
         expected = self.expected or min(USUALLY_EXPECTED, count / 2)
@@ -124,6 +126,6 @@ class Horseshoe(Shrinkage):
                 f"The horseshoe expects {expected:g} slopes to matter, but there are only {count} "
                 "to shrink. Expect fewer, or use bz.Prior('Ridge')."
             )
-        per_noise = np.array(expected / (count - expected) / np.sqrt(rows))
-        scale = ScaledBy(noise, per_noise) if noise else per_noise * PSEUDO_NOISE * spread
+        noise = noise or RowNoise((PSEUDO_NOISE * spread) ** 2)
+        scale = noise.times(expected / (count - expected) / np.sqrt(rows))
         return ResolvedPrior(pm.HalfCauchy, {"beta": scale})

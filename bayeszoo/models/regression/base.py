@@ -27,6 +27,7 @@ from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
 from bayeszoo.models.priors.shrinkage import Horseshoe
 from bayeszoo.models.regression import wording
+from bayeszoo.models.regression.dispersion_funnel import given_dispersion
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.family import Parameters as Parameters
 from bayeszoo.models.regression.latent import Grouped
@@ -241,6 +242,11 @@ class Regression(Recorded):
     def reparameterisations(
         self, design: Design, rows: Rows, model: pm.Model
     ) -> tuple[Reparameterisation, ...]:
+        measurements = self.measurements(rows) if self.has_plain_likelihood else None
+        if measurements and (
+            found := given_dispersion(self.priors(design), rows, model, *measurements)
+        ):
+            return found
         centred = [
             r for terms in design.all_terms.values() for r in centred_intercept(terms, model)
         ]
@@ -275,7 +281,10 @@ class Regression(Recorded):
         # So many columns always separate, and shrinking them is the remedy for both.
         if self.shrinks_many(design):
             return redundancy_findings(design, shrunk=True)
-        return [*redundancy_findings(design), *separation_findings(design)]
+        return [
+            *redundancy_findings(design, shrunk=bool(self.shrinkage)),
+            *separation_findings(design),
+        ]
 
     def prior_scores(self, design: Design, draws: Draws) -> dict[str, Array]:
         return self.priors(design).normal_scores(self.labels(design), draws)

@@ -16,12 +16,14 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.known import LABELS, WEIGHTING
 from bayeszoo.data.responses import Continuous, Response
+from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError
 from bayeszoo.formula.terms import response_of
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.base import Model, is_ours
 from bayeszoo.models.priors.prior import Prior, check_scale, listed_priors, split_shrinkage
 from bayeszoo.models.priors.resolved import PRIOR_WIDTH, ResolvedPrior
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.priors.shrinkage import Shrinkage
 from bayeszoo.models.regression.links import IDENTITY, LOG, Link
 
@@ -107,6 +109,22 @@ class Family(Model):
     def own_priors(self, spread: float) -> dict[str, ResolvedPrior]:
         """The `default_scales`, and those of any part that is added to the likelihood."""
         return self.default_scales(spread)
+
+    def row_noise(self, rows: Rows) -> RowNoise | None:
+        """How closely one of these rows measures η, if the family can say."""
+        scale = self.noise_scale if self.link_function is IDENTITY else None
+        return RowNoise(parameter=scale) if scale else None
+
+    def measurements(self, rows: Rows) -> tuple[Array, RowNoise] | None:
+        """What each row alone says η is, and how closely, if that turns on a dispersion."""
+        return None
+
+    @property
+    def noise_scale(self) -> str | None:
+        """The own parameter that is in the response's units, as its default prior shows."""
+        narrow, wide = self.default_scales(1.0), self.default_scales(2.0)
+        scaled = (k for k in narrow if np.isclose(wide[k].centre(), 2 * narrow[k].centre()))
+        return next(scaled, None)
 
     def default_slopes(self, spread: float, column_scales: Array) -> ResolvedPrior:
         if self.shrinkage:

@@ -68,8 +68,19 @@ class ChanceLink(Link):
     log_chances: Callable[[Tensor], tuple[Tensor, Tensor]]
 
     def level(self, rows: Rows) -> float:
-        trials = rows.arrays["trials"].sum() if "trials" in rows.arrays else len(rows)
-        return self.function((rows.response.sum() + 0.5) / (trials + 1)) - rows.offset.mean()
+        return self.function(overall_chance(rows)) - rows.offset.mean()
+
+    def trial_variance(self, chance: Any) -> Any:
+        """p (1 − p) (dη/dp)²: the variance of one trial, on the scale of η."""
+        variance = chance * (1 - chance)
+        step = 1e-3 * variance
+        slope = (self.function(chance + step) - self.function(chance - step)) / (2 * step)
+        return variance * slope**2
+
+
+def overall_chance(rows: Rows) -> float:
+    trials = rows.arrays["trials"].sum() if "trials" in rows.arrays else len(rows)
+    return (rows.response.sum() + 0.5) / (trials + 1)
 
 
 IDENTITY = Link("identity", float, lambda eta: eta, ratio=None)

@@ -6,8 +6,10 @@ from typing import ClassVar, Self
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.base import Parameters, Regression
 
 
@@ -38,6 +40,10 @@ class WithNoise(Regression):
     def default_scales(self, spread: float) -> dict[str, ResolvedPrior]:
         prior = ResolvedPrior(pm.Exponential, {"scale": spread})
         return {self.noise_name: prior} if self.has_own_noise else {}
+
+    def row_noise(self, rows: Rows) -> RowNoise:
+        known = rows.arrays["se"] ** 2 if self.has_known_errors else 0.0
+        return RowNoise(known, self.noise_name if self.has_own_noise else None)
 
     def noise(self, parameters: Parameters, per_se: float = 1.0) -> Tensor:
         """Each row's scale. `per_se` is the scale of a noise whose standard error is one."""

@@ -1,14 +1,22 @@
 """A regression's priors as plain data, so that a saved fit does not depend on today's defaults."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
 from bayeszoo.models.distributions import Contrasts, Correlation, SortedNormal
+from bayeszoo.models.priors.concentrations import SoftLogUniform
+from bayeszoo.models.priors.cutpoints import Cutpoints
 from bayeszoo.models.priors.monotonic import Monotonic
-from bayeszoo.models.priors.resolved import DISTRIBUTIONS, LocallyScaled, ResolvedPrior, ScaledBy
+from bayeszoo.models.priors.resolved import (
+    DISTRIBUTIONS,
+    LocallyScaled,
+    ResolvedPrior,
+    ScaledBy,
+    ScaledByNoise,
+)
 from bayeszoo.models.regression.priors import Priors
 from bayeszoo.models.regression.resolving import LatentTerms
 from bayeszoo.models.regression.slopes import Block, Slopes
@@ -16,6 +24,8 @@ from bayeszoo.models.regression.slopes import Block, Slopes
 _FAMILIES = {name: getattr(pm, name) for name in DISTRIBUTIONS} | {
     "Contrasts": Contrasts,
     "Correlation": Correlation,
+    "Cutpoints": Cutpoints,
+    "SoftLogUniform": SoftLogUniform,
     "SortedNormal": SortedNormal,
 }
 
@@ -81,8 +91,8 @@ def _record(prior: ResolvedPrior | float | None) -> Any:
 def _argument_record(value: Any) -> Any:
     if not isinstance(value, ScaledBy):
         return np.asarray(value, dtype=float)
-    slab = {"slab": value.slab} if isinstance(value, LocallyScaled) else {}
-    return {"times": value.parameter, "factor": value.factor, **slab}
+    fields = asdict(value)
+    return {"times": fields.pop("parameter"), **fields}
 
 
 def _prior(record: Any) -> Any:
@@ -98,6 +108,6 @@ def _prior(record: Any) -> Any:
 def _argument(record: Any) -> Any:
     if not isinstance(record, dict):
         return record
-    if "slab" in record:
-        return LocallyScaled(record["times"], record["factor"], record["slab"])
-    return ScaledBy(record["times"], record["factor"])
+    fields = {name: value for name, value in record.items() if name != "times"}
+    kind = LocallyScaled if "slab" in fields else ScaledByNoise if "power" in fields else ScaledBy
+    return kind(record["times"], **fields)

@@ -39,7 +39,7 @@ from bayeszoo.models.regression.quasi_likelihood import (
     diagonal_blocks,
     fit_quasi_likelihood,
 )
-from bayeszoo.models.regression.resolving import response_spread
+from bayeszoo.models.regression.spreads import spreads
 
 if TYPE_CHECKING:
     from bayeszoo.models.regression.base import Regression
@@ -100,7 +100,7 @@ def _approximate(regression: "Regression", design: Design, rows: Rows) -> Approx
         rows,
         regression.priors(design).latent,
         level=working.starting_level(regression, design, rows),
-        whitener=_fixed_whitener(design) / (PRIOR_WIDTH * response_spread(regression, design)),
+        whitener=_fixed_whitener(design) / (PRIOR_WIDTH * spreads(regression, design).coefficients),
         reach=np.inf if regression.link_function is IDENTITY else 2.0,
     )
 

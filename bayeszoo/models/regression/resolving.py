@@ -16,11 +16,12 @@ from bayeszoo.errors import InputError, listing, unknown
 from bayeszoo.models.distributions import Correlation
 from bayeszoo.models.priors.prior import Prior, split_shrinkage
 from bayeszoo.models.priors.resolved import PRIOR_WIDTH, ResolvedPrior
+from bayeszoo.models.priors.row_noise import RowNoise
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.latent import Grouped, Latent, Smooth
-from bayeszoo.models.regression.links import IDENTITY
 from bayeszoo.models.regression.priors import Priors
 from bayeszoo.models.regression.slopes import Block, Slopes
+from bayeszoo.models.regression.spreads import spreads
 
 if TYPE_CHECKING:
     from bayeszoo.models.regression.base import Regression
@@ -32,15 +33,15 @@ type LatentTerms = Mapping[str | None, list[Latent]]
 
 
 def resolve_priors(regression: "Regression", design: Design) -> Priors:
-    spread, latent = response_spread(regression, design), regression.latent(design)
+    spread, latent = spreads(regression, design), regression.latent(design)
     given = split_shrinkage(regression.coefficients)[1]
     formulas, scales = {}, {}
-    for name, default in regression.own_priors(spread).items():
+    for name, default in own_defaults(regression, design).items():
         setting = getattr(regression, name, None)
         if isinstance(setting, str):
             own, given = split_by_ending(given, regression.label_ending(name))
-            level = regression.link_of(name).function(float(default.centre()))
-            formulas[name] = _of_parameter(design.all_terms[name], level, own, latent[name])
+            usual = default.as_intercept(regression.link_of(name).function)
+            formulas[name] = _of_parameter(design.all_terms[name], usual, own, latent[name])
         else:
             scales[name] = setting.law() if isinstance(setting, Prior) else setting or default
 
@@ -49,47 +50,42 @@ def resolve_priors(regression: "Regression", design: Design) -> Priors:
         lowest = -1.0 if design.series.is_regular(design.training) else 0.0
         scales["rho"] = ResolvedPrior(Correlation, {"lower": lowest})
 
-    slopes = regression.slopes(design, spread, given)
-    if shrinkage := regression.shrinkage:
+    shrinkage = regression.shrinkage
+    slopes = regression.slopes(design, spread.scales if shrinkage else spread.coefficients, given)
+    if shrinkage:
         if not slopes.defaulted.size:
             raise InputError(
                 f"{type(regression).__name__} has no slope left to shrink. Use Linear, or leave "
                 "out the shrinkage prior."
             )
-        noise = noise_scale(regression) if regression.link_function is IDENTITY else None
         scales["tau"] = shrinkage.tau_prior(
-            spread,
+            spread.scales,
             design.scales[slopes.defaulted_columns],
             len(design.training),
-            noise if noise in scales else None,
+            _even_noise(regression, design),
         )
 
     intercept, centre = None, np.zeros_like(design.means)
     if regression.intercept:
         intercept = regression.intercept.law()
     elif design.formula.intercept:
-        intercept, centre = regression.default_intercept(design, spread), design.means
+        intercept, centre = regression.default_intercept(design, spread.coefficients), design.means
     return Priors(slopes, intercept, centre, latent[None], scales, formulas)
 
 
-def response_spread(family: Family, design: Design) -> float:
-    """The response's spread on the scale of η."""
-    if family.link_function is not IDENTITY:
-        return family.link_function.spread(design.training)
-    values = design.training.response - design.training.offset
-    if np.ptp(values) == 0 and len(family.fixed) < len(family.own_settings):
-        raise InputError(f"The response {design.response.label!r} has the same value on every row.")
-    spread = float(values.std()) or max(family.fixed.values(), default=1)
-    if not 1e-100 < spread < 1e100:
-        raise InputError(f"The response {design.response.label!r} is of too extreme a size.")
-    return spread
+def own_defaults(family: Family, design: Design) -> dict[str, ResolvedPrior]:
+    """The default prior of each own parameter, whether or not it is used."""
+    defaults = family.own_priors(spreads(family, design).scales)
+    return {name: prior.suited_to(design.training) for name, prior in defaults.items()}
 
 
-def noise_scale(family: Family) -> str | None:
-    """The own parameter that is in the response's units, as its default prior shows."""
-    narrow, wide = family.default_scales(1.0), family.default_scales(2.0)
-    scaled = (name for name in narrow if np.isclose(wide[name].centre(), 2 * narrow[name].centre()))
-    return next(scaled, None)
+def _even_noise(family: Family, design: Design) -> RowNoise | None:
+    """A row's noise. A parameter that has a formula is put at the middle of its prior."""
+    noise = family.row_noise(design.training)
+    if noise is None or (name := noise.parameter) not in family.parameter_formulas:
+        return noise
+    log_typical, _ = own_defaults(family, design)[name].as_intercept(np.log)
+    return RowNoise(noise.variance({name: np.exp(log_typical)}))
 
 
 def split_by_ending(
@@ -103,16 +99,21 @@ def split_by_ending(
 
 
 def _of_parameter(
-    terms: Terms, level: float, given: dict[str, Prior], latent: list[Latent]
+    terms: Terms, usual: tuple[float, float], given: dict[str, Prior], latent: list[Latent]
 ) -> Priors:
-    """The priors in an own parameter's formula, whose link leaves it a spread of one."""
+    """The priors in an own parameter's formula, whose link leaves it a spread of one.
+
+    Args:
+        usual: The mean and standard deviation of the intercept's default prior.
+    """
+    level, reach = usual
     intercept, centre = None, np.zeros(len(terms.labels))
     if terms.formula.intercept and "Intercept" in given:
         intercept = given.pop("Intercept").law()
     elif terms.formula.intercept:
-        intercept = ResolvedPrior(pm.Normal, {"mu": level, "sigma": PRIOR_WIDTH})
+        intercept = ResolvedPrior(pm.Normal, {"mu": level, "sigma": reach})
         centre = terms.geometry.means
-    width = PRIOR_WIDTH * (1 if terms.formula.intercept else np.hypot(1, level))
+    width = PRIOR_WIDTH if terms.formula.intercept else reach * np.hypot(1, level)
 
     def default(columns: Array) -> Block:
         axes = terms.geometry.whitened(columns)
@@ -129,9 +130,7 @@ def latent_terms(regression: "Regression", design: Design) -> LatentTerms:
         found[parameter] = []
         if terms.formula.smooths or terms.groups:
             spread = (
-                regression.spread_of(parameter)
-                if parameter
-                else response_spread(regression, design)
+                regression.spread_of(parameter) if parameter else spreads(regression, design).scales
             )
             classes = [] if parameter else regression.coords(design).get("class", [])
             ending = regression.label_ending(parameter)

@@ -17,7 +17,8 @@ from bayeszoo.graphs.problem import ROW
 from bayeszoo.models.priors.resolved import ResolvedPrior
 from bayeszoo.models.regression.links import IDENTITY
 from bayeszoo.models.regression.quasi_likelihood import WorkingLikelihood
-from bayeszoo.models.regression.resolving import noise_scale, response_spread
+from bayeszoo.models.regression.resolving import own_defaults
+from bayeszoo.models.regression.spreads import spreads
 
 if TYPE_CHECKING:
     from bayeszoo.models.regression.base import Regression
@@ -29,9 +30,9 @@ def has_even_noise(regression: "Regression") -> bool:
 
 
 def working_likelihood(regression: "Regression", design: Design, rows: Rows) -> WorkingLikelihood:
-    priors, spread = regression.priors(design), response_spread(regression, design)
+    priors, spread = regression.priors(design), spreads(regression, design).scales
     # Here a parameter with a formula is the same on all rows.
-    defaults = regression.own_priors(spread)
+    defaults = own_defaults(regression, design)
     scales: dict[str, ResolvedPrior | float] = {name: defaults[name] for name in priors.formulas}
     with pm.Model(model=None, coords=regression.coords(design), check_bounds=False) as model:
         parameters = replace(priors, scales={**priors.scales, **scales}).declare_scales()
@@ -56,7 +57,7 @@ def precision_ratio(
     regression: "Regression", design: Design, model: pm.Model, parameters: Mapping[str, Array]
 ) -> Tensor:
     """The likelihood's curvature in η, as a multiple of what it is at these own parameters."""
-    noise = noise_scale(regression) if has_even_noise(regression) else None
+    noise = regression.noise_scale if has_even_noise(regression) else None
     ratio = pt.constant(1.0, dtype="float64")
     if noise and noise in parameters and noise in model:
         ratio = (pytensor.shared(parameters[noise]) / model[noise]) ** 2

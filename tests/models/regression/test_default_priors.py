@@ -192,7 +192,8 @@ def test_the_slopes_have_the_inverse_of_their_columns_covariance_as_their_prior(
     table = study(rng)
     fit = bz.fit(bz.Linear("y ~ x * g + z", sigma=1), table, seed=1)
     columns = smf.ols("y ~ x * g + z", table).exog[:, 1:]
-    centred, width = columns - columns.mean(axis=0), 2.5 * table["y"].std(ddof=0)
+    # A known noise counts four times over, which is more than this response varies.
+    centred, width = columns - columns.mean(axis=0), 2.5 * 4
     covariance = width**2 * (centred @ np.linalg.solve(np.cov(columns.T, ddof=0), centred.T) + 1)
     marginal = stats.multivariate_normal(np.full(150, table["y"].mean()), covariance + np.eye(150))
     assert bz.log_evidence(fit).value == pytest.approx(marginal.logpdf(table["y"]))

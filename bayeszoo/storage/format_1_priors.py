@@ -1,0 +1,42 @@
+"""The default priors of format 1, where today's differ."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from bayeszoo.data.design import Design
+from bayeszoo.models.base import Model
+from bayeszoo.models.distributions import SortedNormal
+from bayeszoo.models.priors.concentrations import UpToSimplerFamily
+from bayeszoo.models.priors.cutpoints import Cutpoints
+from bayeszoo.models.priors.resolved import ResolvedPrior
+from bayeszoo.models.regression.base import Regression
+from bayeszoo.models.regression.links import IDENTITY
+from bayeszoo.models.regression.prior_records import priors_record
+
+_SCALES = {
+    "dispersion": ResolvedPrior(pm.LogNormal, {"mu": 1.0, "sigma": 1.5}),
+    "nu": ResolvedPrior(pm.Gamma, {"alpha": 2.0, "beta": 0.1}),
+}
+
+
+def first_priors_record(model: Model, design: Design) -> dict[str, Any] | None:
+    """What `Model.priors_record` would have given then. `design` is given that time's spread."""
+    if not isinstance(model, Regression):
+        return model.priors_record(design)
+    rows = design.training
+    if model.link_function is IDENTITY:
+        spread = float((rows.response - rows.offset).std()) or max(model.fixed.values(), default=1)
+        design.constants = design.constants | {"spread": spread}
+    priors = model.priors(design)
+    scales = {
+        name: _SCALES[name] if isinstance(prior, UpToSimplerFamily) else prior
+        for name, prior in priors.scales.items()
+    }
+    intercept = priors.intercept
+    if intercept and intercept.family is Cutpoints:
+        mu = np.full(len(design.classes.levels) - 1, rows.offset.mean())
+        intercept = ResolvedPrior(SortedNormal, {"mu": mu, "sigma": 5.0})
+    return priors_record(replace(priors, scales=scales, intercept=intercept))
