@@ -16,6 +16,7 @@ from bayeszoo.formula.records import formula_record
 from bayeszoo.formula.terms import Formula, read_tokens
 from bayeszoo.models.base import Model
 from bayeszoo.models.registry import users_models, zoo
+from bayeszoo.storage.format_1_priors import first_priors_record
 
 # The zoo of that time. Any other name was a user's class, even if we have since taken it.
 FAMILIES = (
@@ -43,7 +44,7 @@ def design_of(model: Model, table: pd.DataFrame, constants: Constants) -> Design
     terms.geometry = _ColumnByColumn.like(terms.geometry)
     terms.group_geometry = {k: _ColumnByColumn.like(v) for k, v in terms.group_geometry.items()}
     as_fitted.all_terms = {None: terms}
-    if (priors := model.priors_record(as_fitted)) is None:
+    if (priors := first_priors_record(model, as_fitted)) is None:
         return as_fitted
     design.constants["priors"] = priors
     return design

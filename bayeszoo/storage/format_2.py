@@ -5,4 +5,5 @@ from bayeszoo.formula.functions import Constants
 
 def upgraded(constants: Constants) -> Constants:
     """The design's constants, with the choices that such a file made without recording them."""
-    return constants
+    # Rows of no weight were fitted, tied times were exact, and an empty start was a gap.
+    return {"needs_weight": False, "tied_times": [], "empty_starts": False} | constants
