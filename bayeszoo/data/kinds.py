@@ -1,5 +1,7 @@
 """What a table's column holds, learnt at fit and enforced on new rows."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,4 +104,7 @@ type Kind = Numbers | Booleans | Dates | Levels
 
 
 def folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+    """Without what sets two typings of one level apart: case, spaces, width and a closing stop."""
+    narrow = re.sub("[\uff00-\uffef]+", lambda run: unicodedata.normalize("NFKC", run[0]), name)
+    spaced = " ".join(narrow.casefold().split())
+    return spaced.rstrip(".,;。 ") or spaced

@@ -1,6 +1,7 @@
 """Deciding what kind of column the training table has, and saying what was assumed."""
 
 import ast
+import difflib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,13 +18,23 @@ from bayeszoo.findings import Finding
 from bayeszoo.formula.expressions import Expression, quoted
 from bayeszoo.formula.terms import Formula, by_of
 from bayeszoo.io import cells, labels
-from bayeszoo.io.columns import distinct_text, is_spelt, level_name, odd_cell, pick, plain
+from bayeszoo.io.columns import (
+    distinct_text,
+    is_spelt,
+    level_name,
+    limit_advice,
+    odd_cell,
+    pick,
+    plain,
+)
 from bayeszoo.io.parsing import MERGED_SPELLINGS
 
 _DATE_OR_TIME = r"\d{1,4}[-/.] ?(?:\d{1,2}|[a-z]{3,9})[-/.] ?\d{1,4}(?:\D.*)?|\d\d?:\d\d.*"
 _QUANTITY = r"[^\d\pL]{0,3}\d[\d., ]*[^\d]{0,8}"
 _RANGE = r"[<>≤≥]=? ?\d+|\d+ ?(?:\+|[-–] ?\d+|(?:or|and) \pL+)"
 MOST_RANGES = 12  # levels of a column such as 0, 1, 2, 3+
+# A slip is sought among so many levels, beside one of so many rows, with this share of its letters.
+MOST_COMPARED, COMMON, ALIKE = 200, 8, 0.85
 
 type Learnt = tuple[Kind, list[Finding]]
 
@@ -161,6 +172,8 @@ def _from_text(column: pd.Series) -> tuple[Levels, list[Finding]]:
         spellings.setdefault(folded(name), []).append(name)
     levels = sorted(commonest for commonest, *_ in spellings.values())
     findings = list(_spelling_findings(str(column.name), list(spellings.values())))
+    sizes = {group[0]: sum(counts[name] for name in group) for group in spellings.values()}
+    findings += _slips(str(column.name), sizes)
     if ranges := _ranges_among_numbers(cells.tidy(levels)):
         message = (
             f"{column.name!r} holds {listing(ranges, 3)} among numbers, so each value is a level. "
@@ -183,8 +196,10 @@ def _spelling_findings(name: str, spellings: list[list[str]]) -> Iterator[Findin
     if merged := [" = ".join(map(repr, group)) for group in spellings if len(group) > 1]:
         yield Finding(
             "merged_levels",
-            f"In {name!r}, spellings that differ only in case or spaces count as one level: "
-            f"{'; '.join(merged[:5])}. To keep them apart, rename them or make it a categorical.",
+            f"In {name!r}, spellings that differ only in case, spaces, width or a closing stop "
+            f"count as one level: {'; '.join(merged[:5])}. To keep them apart, rename them or make "
+            "it a categorical.",
+            note=True,
         )
     levels = cells.tidy([group[0] for group in spellings])
     if len(words := levels[cells.is_gap(levels)]):
@@ -192,6 +207,27 @@ def _spelling_findings(name: str, spellings: list[list[str]]) -> Iterator[Findin
             "gap_like_level",
             f"In {name!r}, {listing(words)} is kept as a level. "
             "If it means missing, empty those cells.",
+        )
+
+
+def _slips(name: str, sizes: dict[str, int]) -> Iterator[Finding]:
+    """A word that is seen once, and is all but a common one. It may be real, so it stays."""
+    if len(sizes) > MOST_COMPARED:
+        return
+    words = {folded(level): level for level in sizes if not any(map(str.isdigit, level))}
+    common = [word for word, level in words.items() if sizes[level] >= COMMON]
+    pairs = [
+        f"{level!r} beside {words[near]!r}"
+        for word, level in words.items()
+        if sizes[level] == 1
+        for near in difflib.get_close_matches(word, common, n=1, cutoff=ALIKE)
+        if abs(len(word) - len(near)) <= 1
+    ]
+    if pairs:
+        yield Finding(
+            "similar_levels",
+            f"In {name!r}, a level with one row may be a slip: {'; '.join(pairs[:5])}. If so, "
+            "correct it.",
         )
 
 
@@ -206,8 +242,14 @@ def _doubt(column: pd.Series, names: list[str], counts: Array) -> str:
             f"holds dates or times such as {text[0]!r} that cannot all be read in one way. Write "
             "dates as 2024-01-31, and times as numbers"
         )
-    if share(cells.is_number(text, ".") | cells.is_number(text, ",")) >= 0.5:
-        return f"holds numbers, but {odd_cell(column)!r} is not clearly one. Correct or empty it"
+    is_number = cells.is_number(text, ".") | cells.is_number(text, ",")
+    if is_number.any() and share(is_number | cells.is_marked_limit(text)) >= 0.5:
+        if limit_advice(cell := odd_cell(column)):
+            return (
+                f"holds numbers, but {cell!r} is not one. If it marks a limit, keep its rows: put "
+                "one number in all such cells, and add a column that says which they are"
+            )
+        return f"holds numbers, but {cell!r} is not clearly one. Correct or empty it"
     if len(text) > 6 and share(cells.matches(text, _QUANTITY)) > 0.8:
         return f"holds numbers with a unit or sign, such as {text[0]!r}. Leave only the numbers"
     if (len(text) == rows and rows > 4) or len(text) > max(rows / 2, 10):

@@ -15,6 +15,9 @@ from bayeszoo.findings import Finding
 from bayeszoo.formula.functions import FACTOR_FUNCTIONS
 from bayeszoo.formula.terms import Formula, by_of
 
+# Up to these shares of the rows, dropping or filling them is only noted.
+FEW_DROPPED, FEW_FILLED = 0.1, 0.05
+
 
 def check_repairs(
     impute: object,
@@ -66,14 +69,15 @@ def dropped_rows_finding(
         raise InputError(f"No rows are left once missing values are dropped: {gaps}.")
     dropped = counted(int((~complete).sum()), "row")
     message = f"Dropped {dropped} of {len(table):,} for missing values: {gaps}."
-    return [Finding("dropped_rows", message)]
+    return [Finding("dropped_rows", message, note=bool(complete.mean() >= 1 - FEW_DROPPED))]
 
 
 def imputation_finding(table: pd.DataFrame, fills: Mapping[str, Any]) -> list[Finding]:
     counts = table[list(fills)].isna().sum()
     parts = [f"{count:,} in {name!r} with {fills[name]}" for name, count in counts.items() if count]
     message = f"Filled gaps: {', '.join(parts)}. The intervals treat these values as known."
-    return [Finding("imputed", message)] if parts else []
+    are_few = bool(counts.max() <= FEW_FILLED * len(table))
+    return [Finding("imputed", message, note=are_few)] if parts else []
 
 
 def correlated_terms(formula: Formula, values: Mapping[Any, Any], limit: float) -> dict[str, str]:

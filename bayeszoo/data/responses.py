@@ -14,7 +14,7 @@ from bayeszoo.data.censoring import limits_of
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, listing, unknown
 from bayeszoo.formula.functions import Constants
-from bayeszoo.io.columns import holds_text, level_name, odd_cell, recode
+from bayeszoo.io.columns import holds_text, level_name, limit_advice, odd_cell, recode
 from bayeszoo.io.labels import by_number
 
 MAX_CLASSES = 100
@@ -140,9 +140,10 @@ class Continuous(Response):
 
     def encode(self, values: Any) -> Array:
         if holds_text(values):
+            cell = odd_cell(values)
+            advice = limit_advice(cell) or "For classes, use Logistic, Softmax or Ordinal."
             raise InputError(
-                f"The response {self.label!r} must hold numbers, but has {odd_cell(values)!r}. "
-                "For classes, use Logistic, Softmax or Ordinal."
+                f"The response {self.label!r} must hold numbers, but has {cell!r}. {advice}"
             )
         return np.asarray(values, dtype=float)
 

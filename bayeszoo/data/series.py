@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo._support.arrays import Array
+from bayeszoo.data.calendar_codes import as_days, code_of
 from bayeszoo.data.groups import codes_among, group_names
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError
@@ -33,6 +34,7 @@ class Series:
         step: The commonest gap between neighbours, in the time's own unit, or in days.
         slack: How far from a whole number of steps a gap still counts as one.
         unit: The step in words.
+        calendar: The code, such as YYYYMM, if the times are dates written as numbers.
     """
 
     call: Expression
@@ -40,12 +42,19 @@ class Series:
     step: float
     slack: float
     unit: str
+    calendar: str | None = None
 
     @classmethod
     def learnt(
         cls, call: Expression, times: Array, by: Any, table: pd.DataFrame, state: dict[str, Any]
     ) -> "Series":
         """`state` keeps the step, so that a saved fit means the same by it."""
+        time, is_new = call.arguments[0], not state
+        is_date = time.is_column and table[time.label].dtype.kind == "M"
+        if is_new and time.is_column and not is_date and (code := code_of(times, time.label)):
+            state["calendar"], is_date = code, True
+        if "calendar" in state:
+            times = as_days(times, state["calendar"], time.label)
         codes, names = group_names([np.full(len(times), "") if by is None else by])
         order = np.lexsort([times, codes])
         follows = np.flatnonzero(np.diff(codes[order]) == 0)
@@ -54,14 +63,14 @@ class Series:
             _refuse_repeat(call, table.iloc[order[follows[gaps == 0][0] + np.arange(2)]])
         if len(gaps) < MIN_GAPS:
             raise InputError(f"{call.label} needs {MIN_GAPS} or more rows that follow another.")
-        if not state:
-            time = call.arguments[0]
-            is_date = time.is_column and table[time.label].dtype.kind == "M"
+        if is_new:
             state.update(_step_of_dates(gaps) if is_date else _step_of_numbers(gaps, time.label))
         return cls(call, names, **state)
 
     def arrays(self, times: Array, by: Any) -> dict[str, Array]:
         codes = np.zeros(len(times), int) if by is None else codes_among(self.names, [by])
+        if self.calendar:
+            times = as_days(times, self.calendar, self.call.arguments[0].label)
         return {CODE: codes, TIME: times / self.step}
 
     def lags(self, gaps: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Rows that add up other rows, found by arithmetic whatever they are called."""
+"""Rows that add up or average other rows, found by arithmetic whatever they are called."""
 
 import math
 from collections import Counter
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo._support.arrays import Array
+from bayeszoo.data.summary_rows import summary_rows
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
 
@@ -33,14 +34,23 @@ def totals_findings(table: pd.DataFrame, complete: Array, source: pd.DataFrame) 
             log_chances.update(_log_chances(np.where(abs(values) < 1e100, values, 0)))
     limit = math.log(COINCIDENCE)
     rows = sorted(row for row, chance in log_chances.items() if chance < limit and complete[row])
-    if not rows:
-        return []
-    message = (
-        f"Totals are fitted as if they were observations: the numbers at index "
-        f"{listing((_described(source, row) for row in rows), 5)} are the sums of other rows. "
-        "Delete each row of totals, which can reverse a slope."
-    )
-    return [Finding("total_rows", message)]
+    summaries = [row for row in summary_rows(table, source, COINCIDENCE) if complete[row]]
+    findings = []
+    if rows:
+        message = (
+            f"Totals are fitted as if they were observations: the numbers at index "
+            f"{listing((_described(source, row) for row in rows), 5)} are the sums of other rows. "
+            "Delete each row of totals, which can reverse a slope."
+        )
+        findings.append(Finding("total_rows", message))
+    if summaries:
+        message = (
+            f"Summaries are fitted as if they were observations: the numbers at index "
+            f"{listing(_described(source, row) for row in summaries)} are the means or standard "
+            "deviations of the other rows. Delete each such row."
+        )
+        findings.append(Finding("total_rows", message))
+    return findings
 
 
 def _log_chances(values: Array) -> dict[int, float]:

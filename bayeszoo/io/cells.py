@@ -16,6 +16,9 @@ CLEAR_GAPS = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n"}
 )
 DOUBTFUL_GAPS = frozenset({"none", "missing", "nil", "brak", "b.d.", "-", "--", "–", "—", "?", "."})
+DOUBTFUL_GAPS |= {":", "..", "...", "…"}  # as statistical offices print one
+_FLAGGED_GAP = r": [bcdefnprsuz]{1,3}"  # Eurostat's, with the letters that say why
+_MARK = r"[<>≤≥]=? ?"
 _SPREADSHEET_ERROR = r"#(?:[a-zěíáéóąźż_/0]{3,20}[!?]|n/d|není_k_dispozici|nv)"
 _BOOLEANS = dict.fromkeys(["true", "pravda", "prawda", "wahr"], True)
 _BOOLEANS |= dict.fromkeys(["false", "nepravda", "fałsz", "falsch"], False)
@@ -23,16 +26,20 @@ _DAYS = ["%Y/%m/%d", "%d.%m.%Y", "%d. %m. %Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y
 _DAYS += ["%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %Y", "%B %Y"]
 _DATE_FORMATS = [day + time for day in _DAYS for time in ("", " %H:%M", " %H:%M:%S")]
 _OFFSET = r".*\d[T ]\d[\d:.]* ?(?:Z|[+-]\d\d(?::?\d\d)?)"
+# Digits and signs as East Asian keyboards type them, among plain ones.
+_FULL_WIDTH_NUMBER = "[-+.,/:<>=−\\d \u3000\uff0b-\uff1a\uff1c-\uff1e]+"
 EXACT_BELOW = 2**53  # the whole numbers that a float can hold
 DATE_TYPE = "datetime64[us]"
 TEXT = "string[pyarrow]"
 
 
 def tidy(values: Iterable[str]) -> pd.Series:
-    """Without padding, and with accents and spaces in one form."""
+    """Without padding, and with accents, spaces and the digits of numbers in one form."""
     text = pa.array(values, pa.large_string())
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         composed = pd.Series(text.to_pylist(), dtype=TEXT).str.normalize("NFC")
+        if (wide := matches(composed, _FULL_WIDTH_NUMBER)).any():
+            composed = composed.mask(wide, composed[wide].str.normalize("NFKC"))
         text = pc.replace_substring_regex(pa.array(composed), "[\u00a0\u202f\u2009]", " ")
     return pd.Series(pd.arrays.ArrowStringArray(pc.utf8_trim(text, " \t\r\n\0\ufeff\u200b")))
 
@@ -45,7 +52,18 @@ def matches(text: pd.Series, pattern: str) -> Array:
 
 def is_gap(text: pd.Series, *, doubtful: bool = True) -> Array:
     spellings = sorted(CLEAR_GAPS | DOUBTFUL_GAPS if doubtful else CLEAR_GAPS)
-    return matches(text, "|".join([*map(re.escape, spellings), _SPREADSHEET_ERROR]))
+    patterns = [_SPREADSHEET_ERROR, _FLAGGED_GAP] if doubtful else [_SPREADSHEET_ERROR]
+    return matches(text, "|".join([*map(re.escape, spellings), *patterns]))
+
+
+def is_marked_limit(text: pd.Series) -> Array:
+    """Which cells are like `<0.5` or `>= 100`."""
+    bare = without_marks(text)
+    return matches(text, f"{_MARK}.+") & (is_number(bare, ".") | is_number(bare, ","))
+
+
+def without_marks(text: pd.Series) -> pd.Series:
+    return text.str.replace(f"^{_MARK}", "", regex=True)
 
 
 def is_number(text: pd.Series, mark: str) -> Array:

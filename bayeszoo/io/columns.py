@@ -11,6 +11,8 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.errors import InputError, listing, unknown
 from bayeszoo.io import cells
 
+_UNDETECTED = r"[<>≤≥].*|n\.?d\.?|b[dq]l|blo?[dq]|l?lo[dq]|tntc|(?:not |un|non-?)detect.*"
+
 
 def as_frame(data: Any) -> pd.DataFrame:
     if type(data).__module__.startswith("polars.dataframe"):
@@ -105,6 +107,26 @@ def odd_cell(values: Any) -> str:
     text = cells.tidy([level_name(value) for value in distinct])
     fits = max((cells.is_number(text, mark) for mark in ".,"), key=np.sum) | cells.is_gap(text)
     return text[fits.argmin()]
+
+
+def limit_advice(cell: str) -> str:
+    """What to do about a response such as `<0.5` or `ND`. For any other cell, nothing."""
+    text = cells.tidy([cell])
+    harm = "Keep such rows, since leaving them out biases the fit."
+    if cells.is_marked_limit(text)[0]:
+        setting = "censor_below" if text[0][0] in "<≤" else "censor_above"
+        bare = cells.without_marks(text)
+        limit = next(iter(cells.number_readings(bare).values()))[0]
+        return (
+            f"{harm} Give {setting}={limit:.15g} to a model that takes it, such as Linear, "
+            "LogNormal or Poisson, and each such cell is censored at its limit."
+        )
+    if cells.matches(text, _UNDETECTED)[0]:
+        return (
+            f"If it means past a limit, write that limit, as in <0.5, and give censor_below or "
+            f"censor_above. {harm}"
+        )
+    return ""
 
 
 def holds_text(values: Any) -> bool:

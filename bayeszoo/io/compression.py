@@ -6,36 +6,75 @@ import lzma
 import tarfile
 import zipfile
 import zlib
-from pathlib import Path
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 import pyarrow as pa
 
-from bayeszoo.errors import InputError
+from bayeszoo._support import limits
+from bayeszoo.errors import InputError, listing
 
 BAD_ARCHIVE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+_STREAMS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+}
+_CHUNK = 2**22
 
 
 def unpacked(path: Path) -> bytes:
-    if path.name.lower().endswith((".tar", ".tar.gz", ".tar.bz2", ".tar.xz")):
+    suffix = path.suffix.lower()
+    if suffix in _STREAMS:
+        # A stream does not state its size, so it is first measured, with nothing kept.
+        with _STREAMS[suffix](path) as stream:
+            size = 0
+            while chunk := stream.read(_CHUNK):
+                _require_small(size := size + len(chunk))
+    if ".tar" in (suffix, Path(path.stem).suffix.lower() if suffix in _STREAMS else ""):
         with tarfile.open(path) as tar:
-            member = tar.extractfile(_only_file(tar.getnames()))
+            name = _only_file([member.name for member in tar if member.isfile()])
+            _require_small(tar.getmember(name).size)
+            member = tar.extractfile(name)
             return member.read() if member else b""
-    match path.suffix.lower():
-        case ".zip":
-            with zipfile.ZipFile(path) as archive:
-                return archive.read(_only_file(archive.namelist()))
-        case ".gz":
-            return gzip.decompress(path.read_bytes())
-        case ".bz2":
-            return bz2.decompress(path.read_bytes())
-        case ".xz":
-            return lzma.decompress(path.read_bytes())
-        case ".zst":
-            return pa.input_stream(pa.py_buffer(path.read_bytes()), compression="zstd").read()
+    if suffix == ".zip":
+        require_small_zip(path)
+        with zipfile.ZipFile(path) as archive:
+            return archive.read(
+                _only_file([m.filename for m in archive.filelist if not m.is_dir()])
+            )
+    if suffix in _STREAMS:
+        with _STREAMS[suffix](path) as stream:
+            return stream.read()
     return path.read_bytes()
 
 
+def require_small_zip(path: Path) -> None:
+    """Most workbooks are zip archives too."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            _require_small(sum(member.file_size for member in archive.filelist))
+
+
+def _require_small(size: int) -> None:
+    if size > limits.UNPACKED_BYTES:
+        raise InputError(
+            f"it unpacks to more than the limit of {limits.UNPACKED_BYTES:,} bytes. Unpack it "
+            "yourself, or save the columns that you need as Parquet"
+        )
+
+
 def _only_file(names: list[str]) -> str:
+    names = [name for name in names if not _is_litter(PurePosixPath(name))]
     if len(names) != 1:
-        raise InputError(f"an archive must hold one file, and this holds {len(names)}")
+        held = f": {listing(names, 5)}" if names else ""
+        raise InputError(f"an archive must hold one file, and this holds {len(names)}{held}")
     return names[0]
+
+
+def _is_litter(path: PurePosixPath) -> bool:
+    """Whether macOS or Windows added this file by itself."""
+    is_index = path.name in (".DS_Store", "Thumbs.db", "desktop.ini")
+    return is_index or path.name.startswith("._") or "__MACOSX" in path.parts

@@ -46,6 +46,7 @@ def typed_table(
             elif len(merged):
                 notes.setdefault(MERGED_SPELLINGS, {})[name] = merged[:2].tolist()
         elif (values := cells.booleans_or_dates(filled)) is None:
+            text = text.mask(~gap, _with_clear_limits(name, filled, decimal, sep, shown))
             gap = _gaps_among_levels(text)
             if words := sorted(set(text[gap]) - {""}):
                 notes.setdefault(GAP_WORDS, {})[name] = words
@@ -75,6 +76,21 @@ def _unshown_mark(
         f"{text.iloc[row]!r} in column {name!r} could be {readings['.'][row]:g} or "
         f"{readings[','][row]:g}. Name the decimal mark with --decimal (decimal= in Python)"
     )
+
+
+def _with_clear_limits(
+    name: str, text: pd.Series, decimal: str | None, sep: str | None, shown: set[str]
+) -> pd.Series:
+    """Numbers beside cells such as `>5.000` stay text, which must keep the file's decimal mark."""
+    if not cells.matches(text, "[<>≤≥].*").any():
+        return text
+    bare = cells.without_marks(text)
+    if len(readings := cells.number_readings(bare)) < 2:
+        return text
+    numbers = readings[decimal or _unshown_mark(name, bare, readings, sep, shown)]
+    spelt = zip(text, bare, numbers, strict=True)
+    clear = [cell.removesuffix(digits) + f"{number:.15g}" for cell, digits, number in spelt]
+    return pd.Series(clear, text.index, text.dtype)
 
 
 def _narrowest(text: pd.Series, numbers: Array) -> Array:

@@ -11,7 +11,7 @@ import python_calamine
 from bayeszoo._support.files import PathLike, as_path
 from bayeszoo.errors import InputError, listing, require_choice, unknown
 from bayeszoo.io import delimited
-from bayeszoo.io.compression import BAD_ARCHIVE, unpacked
+from bayeszoo.io.compression import BAD_ARCHIVE, require_small_zip, unpacked
 from bayeszoo.io.parsing import typed_table
 from bayeszoo.io.sheet import Line, text_columns
 
@@ -81,6 +81,7 @@ def read_file(
 
 
 def _sheet_lines(path: Path, sheet: str | int | None) -> Iterator[Line]:
+    require_small_zip(path)
     with python_calamine.CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
         if sheet is None:

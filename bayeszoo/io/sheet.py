@@ -13,6 +13,10 @@ type Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 LINES_SEARCHED = 200
 _TOTALS = r"(?:grand )?totals?:?|sum|suma|razem:?|łącznie|ogółem|celkem:?|součet|spolu|gesamt|summe"
+MEAN_WORDS = r"(?:overall |grand )?(?:means?|averages?|avg\.?|średnia|průměr|priemer|mittelwert):?"
+FOOT_ROWS = 6  # a row of means may have others under it, such as one of standard deviations
+# Under the names, Qualtrics writes a row of the questions and then a row of these.
+IMPORT_ID = r'\{"ImportId":.*'
 
 
 def text_columns(lines: Iterator[Line]) -> list[tuple[str, pd.Series]]:
@@ -27,6 +31,11 @@ def text_columns(lines: Iterator[Line]) -> list[tuple[str, pd.Series]]:
             f"line {top[start][0]} has numbers where the column names should be. Add a header, or "
             "give the right separator with --sep (sep= in Python)"
         )
+    under = top[start + 1 : start + 3]
+    for count, (_, row) in enumerate(under, 1):
+        if cells.matches(cells.tidy(row), IMPORT_ID).any():
+            numbers = " and ".join(f"line {number}" for number, _ in under[:count])
+            raise InputError(f"a survey's export goes on with its header in {numbers}. Delete that")
     body = _fitted(chain(top[start + 1 :], lines), names.tolist())
     # In batches, so that only a few cells are Python strings at any time.
     parts = [[cells.tidy(c) for c in zip(*rows, strict=True)] for rows in batched(body, 20_000)]
@@ -34,11 +43,24 @@ def text_columns(lines: Iterator[Line]) -> list[tuple[str, pd.Series]]:
     named = zip(names, columns or [cells.tidy([])] * len(names), strict=True)
     kept = [(name, column) for name, column in named if name or (column != "").any()]
     for _, column in kept:
-        if cells.matches(column[-1:], _TOTALS).any() and cells.matches(column, _TOTALS).sum() == 1:
-            raise InputError(
-                f"its last row is marked {column.iloc[-1]!r}. Delete that row of totals"
-            )
+        _require_no_summary(column)
     return kept
+
+
+def _require_no_summary(column: pd.Series) -> None:
+    if cells.matches(column[-1:], _TOTALS).any() and cells.matches(column, _TOTALS).sum() == 1:
+        raise InputError(f"its last row is marked {column.iloc[-1]!r}. Delete that row of totals")
+    foot = column[-FOOT_ROWS:]
+    if len(marks := foot[cells.matches(foot, MEAN_WORDS)]) != 1 or len(column) <= FOOT_ROWS:
+        return
+    # "Average" is also a rating, but a column of ratings repeats its words.
+    above = column[: marks.index[0]]
+    words = above[~(cells.is_number(above, ".") | cells.is_number(above, ",") | (above == ""))]
+    if words.is_unique:
+        raise InputError(
+            f"a row at its foot is marked {marks.iloc[0]!r}. Delete that row of means, and any "
+            "other summary"
+        )
 
 
 def _header_position(rows: list[list[str]]) -> int:

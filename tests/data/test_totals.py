@@ -21,7 +21,9 @@ LAYOUTS = {
     "unnamed": ([PARTS, total(name=None)], [24]),
     "in the middle": ([A, total(), B, C], [6]),
     "twice": ([total(), PARTS, total()], [0, 25]),
-    "above a mean": ([PARTS, total(), total(how="mean")], [24]),
+    "above a mean": ([PARTS, total(), total(name="Mean", how="mean")], [24, 25]),
+    "of means": ([PARTS, total(name="Mean", how="mean")], [24]),
+    "of means, first": ([total(name="Average", how="mean"), PARTS], [0]),
     "beside one part's": ([total(C), A, total(), B, C], [0, 7]),
     "of two halves": ([A, B, C, total(PARTS[:14]), total(C)], [24, 25]),
     "below each part": ([A, total(A), B, total(B), C, total(C)], [6, 15, 26]),
@@ -67,3 +69,14 @@ def test_a_total_that_is_dropped_for_a_gap_does_no_harm():
 )
 def test_sums_that_arise_by_themselves_are_not_totals(source, formula):
     assert not reported(data(*source), formula)
+
+
+@pytest.mark.parametrize("digits", [2, 12])
+def test_means_and_standard_deviations_are_found_with_no_label(digits):
+    foot = [total(name=None, how=how).round(digits) for how in ("mean", "std")]
+    assert "'24', '25' are the means" in reported(pd.concat([PARTS, *foot], ignore_index=True))
+
+
+def test_the_centre_point_of_an_experiment_is_no_row_of_means():
+    runs = {"a": [0.1, 0.2] * 4 + [0.15], "b": [1.25, 1.25, 2.5, 2.5] * 2 + [1.875]}
+    assert not reported(pd.DataFrame(runs).assign(y=PARTS["y"][:9].round(1)), "y ~ a + b")
