@@ -41,11 +41,11 @@ def code_of(times: Array, name: str) -> str | None:
         # Few plain numbers are needed to pass for quarters, so all four must be there.
         if code.endswith("Q") and (len(set(periods)) < 4 or (factor == 1 and len(times) < 6)):
             continue
-        if _are_years(years) and np.ptp(periods) and not np.isnan(_days(times, code)).any():
+        if _are_years(years) and np.ptp(periods) and _are_in(code, times):
             return code
     for code in _FORMATS:
         years = times // 10 ** (len(code) - 4)
-        if _are_years(years) and not np.isnan(_days(times, code)).any():
+        if _are_years(years) and _are_in(code, times):
             return code
     return None
 
@@ -59,6 +59,11 @@ def as_days(times: Array, code: str, name: str) -> Array:
             f"{name!r} held dates in the form {code} in training, and {level_name(odd[0])} is none."
         )
     return days[positions]
+
+
+def _are_in(code: str, times: Array) -> bool:
+    # A few first, which spares parsing a million timestamps.
+    return not any(np.isnan(_days(part, code)).any() for part in (times[:50], times))
 
 
 def _days(times: Array, code: str) -> Array:

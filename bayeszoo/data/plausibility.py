@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.data.calendar_codes import code_of
-from bayeszoo.data.kinds import Dates, Kind
+from bayeszoo.data.kinds import Dates, Kind, Numbers
 from bayeszoo.data.terms import bare_name
 from bayeszoo.errors import InputError, listing
 from bayeszoo.formula.functions import FACTOR_FUNCTIONS
@@ -87,9 +87,7 @@ def _as_text(values: pd.Series) -> pd.Series:
 
 def _require_even_time(times: pd.Series) -> None:
     name = str(times.name)
-    if times.dtype.kind in "iuf" and (
-        code := code_of(times.to_numpy(float, na_value=np.nan), name)
-    ):
+    if times.dtype.kind in "iuf" and (code := code_of(Numbers().read(times), name)):
         raise InputError(
             f"{name!r} holds dates in the form {code}. ar() reads them so, but a trend in those "
             "numbers would jump at each new year. Give dates, or count the periods 1, 2, 3 and so "

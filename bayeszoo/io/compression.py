@@ -42,9 +42,8 @@ def unpacked(path: Path) -> bytes:
     if suffix == ".zip":
         require_small_zip(path)
         with zipfile.ZipFile(path) as archive:
-            return archive.read(
-                _only_file([m.filename for m in archive.filelist if not m.is_dir()])
-            )
+            names = [member.filename for member in archive.filelist if not member.is_dir()]
+            return archive.read(_only_file(names))
     if suffix in _STREAMS:
         with _STREAMS[suffix](path) as stream:
             return stream.read()
