@@ -54,7 +54,7 @@ class Gaps:
             f"Filled gaps by multiple imputation: {gaps}. The intervals allow for that, if the "
             "chance of a gap depends only on what was recorded in the model's columns."
         )
-        return [Finding("imputed", message)] if gaps else []
+        return [Finding("imputed", message, note=True)] if gaps else []
 
     def features(self, table: pd.DataFrame, available: Collection[str]) -> Features:
         """Those of the `available` columns that can predict a gap, as a complete table has them."""

@@ -41,20 +41,24 @@ def redundancy_findings(design: Design, shrunk: bool = False) -> Iterator[Findin
         if name in design.table and design.used[name].is_unique:
             message = f"{name!r} looks like an identifier, but is used as a number. Leave it out."
             yield Finding("identifier", message)
+    varying = np.flatnonzero(~flat & ~_spare_basis_columns(design))
     if len(labels) >= rows and not shrunk:
         yield Finding(
             "more_columns_than_rows",
             f"There are {len(labels):,} slopes but only {rows:,} rows, so the prior decides much "
             "of the answer. Consider coefficients=bz.Prior('Horseshoe'), Ridge or Lasso.",
         )
-    elif len(labels) < rows and (
-        tangled := _collinear(design, np.flatnonzero(~flat & ~_spare_basis_columns(design)))
-    ):
+    elif len(labels) < rows and (tangled := _collinear(design, varying)):
+        # Short of an exact dependence, the wide intervals already tell the truth.
+        is_exact = bool(redundant(design, varying, centred=design.formula.intercept))
+        remedy = "To read the coefficients, drop or combine some of these columns."
+        if shrunk:
+            remedy = "The shrinkage prior shares their effect out, so read their slopes together."
         yield Finding(
             "collinearity",
             f"Collinearity: {listing(tangled)} move together so closely that the data can hardly "
-            "separate their effects. Predictions are still sound. To read the coefficients, drop "
-            "or combine some of these columns.",
+            f"separate their effects. Predictions are still sound. {remedy}",
+            note=shrunk or not is_exact,
         )
     yield from _twin_groups(design)
 

@@ -1,11 +1,51 @@
 """Where rows fall in their predictions, which is uniform if those are right."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 from arviz_stats.base import array_stats
 
 from bayeszoo._support.arrays import Array
+from bayeszoo._support.pareto import MAX_K
+from bayeszoo.diagnostics.statistics import CHECKED_RANGE
+from bayeszoo.findings import FALSE_ALARM, Finding
 
 TIE_BREAKS = 5
+# The share of rows that may be too influential to be held out without a refit.
+MAX_UNRELIABLE = 0.1
+# Misplaced ranks matter if 95% intervals hold fewer rows than this, or if some quantile of the
+# predictions has a share of the rows below it that is off by this much.
+MIN_COVERAGE, MAX_SHIFT = 0.9, 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutRanks:
+    """Where each row falls in its prediction from the others, and the Pareto k of its weights."""
+
+    ranks: Array
+    pareto_k: Array
+
+    @property
+    def is_reliable(self) -> bool:
+        """It is not where most rows have an effect to themselves, as studies in a meta-analysis."""
+        return bool(np.mean(self.pareto_k > MAX_K) <= MAX_UNRELIABLE)
+
+    def findings(self) -> Iterator[Finding]:
+        p_value = uniformity_p_value(self.ranks)
+        if not self.is_reliable or p_value >= 1 - CHECKED_RANGE:
+            return
+        coverage = np.mean(np.abs(self.ranks - 0.5) < 0.475)
+        shift = np.abs(np.sort(self.ranks) - np.linspace(0, 1, len(self.ranks))).max()
+        matters = p_value < FALSE_ALARM and (coverage < MIN_COVERAGE or shift > MAX_SHIFT)
+        advice = " Doubt predictions of single rows, and try another family or a logarithm."
+        yield Finding(
+            "miscalibrated",
+            f"Held-out rows do not fall where the model predicts: its 95% intervals hold "
+            f"{coverage:.0%} of them, and the share below one of its quantiles is off by "
+            f"{100 * shift:.0f} points.{advice if matters else ''}",
+            note=not matters,
+        )
 
 
 def uniformity_p_value(ranks: Array) -> float:

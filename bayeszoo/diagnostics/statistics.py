@@ -10,7 +10,7 @@ from bayeszoo.data.responses import Response
 from bayeszoo.findings import Finding, changes_interval
 
 # Wide, because several statistics are checked, and a right model should seldom miss one.
-CHECKED_RANGE = 0.99
+CHECKED_RANGE = 0.995
 # How far outside that range a share must be to matter, and a mean in the data's standard deviation.
 MIN_SHARE_GAP, MIN_MEAN_GAP = 0.02, 0.05
 # No mean, contrast or effect rests on these.
@@ -52,7 +52,7 @@ def not_reproduced(statistics: pd.DataFrame, label: str) -> Iterator[Finding]:
     consequence = (
         "Estimates and intervals that rest on that are off. Try another family or distribution."
         if matters
-        else "Averages are little affected, but predictions of single rows may be."
+        else "By itself, that bears only on predictions of single rows."
     )
     yield Finding(
         "not_reproduced",

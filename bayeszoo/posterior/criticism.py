@@ -1,23 +1,31 @@
 """Findings about the model. They never change whether the draws can be trusted."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from scipy import stats
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
-from bayeszoo.errors import listing
+from bayeszoo.errors import InputError, listing
 from bayeszoo.findings import Finding
 from bayeszoo.models.regression.base import Regression
+from bayeszoo.models.regression.misfit import few_groups
+from bayeszoo.posterior.dependence import dependent_rows
 from bayeszoo.posterior.estimates import mode_and_errors
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.hazards import non_proportional_hazards
 from bayeszoo.posterior.influence import influential_rows
+from bayeszoo.posterior.local_fit import local_findings
+from bayeszoo.posterior.piles import excess_zeros, piles_at_limits
+from bayeszoo.posterior.predictive_checks import PredictiveChecks
 from bayeszoo.posterior.prior_conflict import prior_conflict
-from bayeszoo.posterior.residuals import residual_findings
+from bayeszoo.posterior.simulation import MAX_ROWS, Simulation
+from bayeszoo.posterior.spread import simulated_overdispersion, unequal_spread
 
 SCREENING_DRAWS = 400
+MIN_RESIDUALS = 20
 # The skewness at which a slope's mode is worth finding.
 SKEWED = 0.25
 # Standard errors between a slope's mean and its mode.
@@ -27,20 +35,45 @@ LOPSIDED = 0.8
 def criticise(posterior: FormulaPosterior) -> list[Finding]:
     model, design = posterior.model, posterior.design
     findings = list(model.design_findings(design))
-    if posterior.sampling_verdict.ok:
-        # These take rows for independent draws, and a response for a draw from the likelihood.
-        if not design.survey and getattr(model, "has_plain_likelihood", True):
-            findings += model.misfit(design, posterior.stacked, lambda: _fitted_moments(posterior))
-        codes = {finding.code for finding in findings}
-        findings += prior_conflict(posterior, separated="separation" in codes)
-        if "separation" not in codes:
-            findings += _near_separation(posterior)
-        if not design.survey:
-            findings += residual_findings(posterior)
-            findings += non_proportional_hazards(posterior)
-            overdispersed = any(finding.code == "overdispersion" for finding in findings)
-            findings += influential_rows(posterior, overdispersed)
+    if isinstance(model, Regression):
+        findings += few_groups(design, has_chosen_prior=model.sd is not None)
+    if not posterior.sampling_verdict.ok:
+        return findings
+    # These take rows for independent draws, and a response for a draw from the likelihood.
+    if not design.survey and getattr(model, "has_plain_likelihood", True):
+        findings += model.misfit(design, posterior.stacked, lambda: _fitted_moments(posterior))
+    codes = {finding.code for finding in findings}
+    findings += prior_conflict(posterior, separated="separation" in codes)
+    if "separation" not in codes:
+        findings += _near_separation(posterior)
+    with suppress(InputError):  # the fit is too wild to simulate from
+        checks = PredictiveChecks(posterior)
+        findings += _residual_findings(checks)
+        findings += checks.findings()
+    if not design.survey:
+        findings += non_proportional_hazards(posterior)
+        overdispersed = any(finding.code == "overdispersion" for finding in findings)
+        findings += influential_rows(posterior, overdispersed)
     return findings
+
+
+def _residual_findings(checks: PredictiveChecks) -> Iterator[Finding]:
+    posterior = checks.posterior
+    model, design, response = posterior.model, posterior.design, posterior.design.response
+    if not isinstance(model, Regression) or len(design.training) < MIN_RESIDUALS:
+        return
+    if design.survey:  # whose intervals already allow for unequal spread and for its clusters
+        yield from local_findings(Simulation(posterior, posterior.some_rows(MAX_ROWS)))
+        return
+    simulation = checks.simulation
+    yield from dependent_rows(simulation)
+    yield from local_findings(simulation)
+    yield from unequal_spread(model, simulation)
+    if response.discrete and not response.names:
+        yield from excess_zeros(model, simulation.rows.response, simulation.replicates)
+        yield from simulated_overdispersion(model, simulation)
+    if design.formula.response and design.formula.response.is_column:
+        yield from piles_at_limits(model, simulation.rows.response, simulation.replicates)
 
 
 def _fitted_moments(posterior: FormulaPosterior) -> Array:

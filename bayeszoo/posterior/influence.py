@@ -7,6 +7,7 @@ from scipy import special
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import counted
+from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
@@ -20,6 +21,8 @@ MAX_SUSPECTS = 200
 INFLUENTIAL = 1.0
 # The leverage at which a row says four times as much about its own fitted value as all the others.
 DECISIVE = 0.8
+# The end of a 95% interval, in standard deviations.
+EDGE = 1.96
 
 
 def influential_rows(posterior: FormulaPosterior, overdispersed: bool) -> Iterator[Finding]:
@@ -61,16 +64,62 @@ def influential_rows(posterior: FormulaPosterior, overdispersed: bool) -> Iterat
         return
     worst_first = np.lexsort((-variances, ~alone))
     worst_first = worst_first[swaying[worst_first]]
-    named, deciding = rows.index[worst_first].unique(), ""
+    # A level with one row rests on it, as its wide interval shows.
+    deciding = alone & ~_is_only_row_of_a_level(design, suspects)
+    far = worst_first[~alone[worst_first]]
+    change = _changed_conclusion(posterior, rows[far], leverages[far]) if len(far) else ""
+    words = (
+        change or "Leaving out any one of them would move an estimate, but change no conclusion."
+    )
+    if deciding.any():
+        words = change or "Without such a row, an estimate could be quite different."
     if alone.any():
-        deciding = f" Part of the fit rests on row {listing(rows.index[alone], 5)} alone."
+        words += f" Part of the fit rests on row {listing(rows.index[alone], 5)} alone."
+    matters = bool(change or deciding.any())
+    advice = ", and see whether your conclusion survives without it" if matters else ""
     yield Finding(
         "influential_rows",
         f"Influential: {counted(len(worst_first), 'row')}, with index "
-        f"{listing(named, 5)}. Leaving out any one such row could shift the "
-        f"estimates by a standard deviation or more.{deciding} Check for errors, and see whether "
-        "your conclusion survives without it.",
+        f"{listing(rows.index[worst_first].unique(), 5)}. {words} Check for errors{advice}.",
+        note=not matters,
     )
+
+
+def _changed_conclusion(posterior: FormulaPosterior, rows: Rows, leverages: Array) -> str:
+    """In words, a slope that one of these rows moves out of its interval, or across zero's edge.
+
+    Leaving out a row of leverage h moves θ by about −cov(its log likelihood, θ) / (1 − h).
+    """
+    model, design = posterior.model, posterior.design
+    by_variable = model.labels(design)
+    labels = by_variable.get("coefficients") or [
+        label
+        for name, labels in by_variable.items()
+        for label in labels
+        if name not in getattr(model, "own_settings", ())
+    ]
+    if not labels:
+        return ""
+    draws = np.column_stack([posterior.by_label[label] for label in labels])
+    mean, sd = draws.mean(axis=0), np.maximum(draws.std(axis=0), np.finfo(float).tiny)
+    covariances = posterior.predictor.log_likelihood(rows).T @ (draws - mean) / len(draws)
+    without = mean - covariances / (1 - leverages.clip(0, DECISIVE)[:, None])
+    shifts = np.abs(without - mean) / sd
+    crosses = (np.abs(without) > EDGE * sd) != (np.abs(mean) > EDGE * sd)
+    shifts *= (shifts > EDGE) | (crosses & (shifts > INFLUENTIAL))
+    if not shifts.any():
+        return ""
+    row, k = np.unravel_index(shifts.argmax(), shifts.shape)
+    return (
+        f"Without row {listing([rows.index[row]])}, {labels[k]!r} would move from {mean[k]:.3g} to "
+        f"about {without[row, k]:.3g}, which changes what its interval says."
+    )
+
+
+def _is_only_row_of_a_level(design: Design, positions: Array) -> Array:
+    names = list({name for factor in design.levels for name in factor.columns})
+    lone = [~design.used[name].duplicated(keep=False).to_numpy()[positions] for name in names]
+    return np.any([np.zeros(len(positions), bool), *lone], axis=0)
 
 
 def _uncertain_rows(posterior: FormulaPosterior) -> Array:

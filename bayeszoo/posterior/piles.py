@@ -6,10 +6,11 @@ import numpy as np
 from scipy import stats
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.findings import Finding
+from bayeszoo.findings import FALSE_ALARM, Finding
 from bayeszoo.models.regression.base import Regression
 
-FALSE_ALARM = 0.003
+# A smaller share of the rows, in excess or in a pile, moves a slope by under a twentieth.
+NOTABLE_SHARE = 0.05
 MIN_ZERO_RATIO = 1.1
 # A pile has at least so many rows, this share of them, and so many times its neighbours' number.
 MIN_PILE, MIN_SHARE, MIN_HEIGHT = 5, 0.03, 3
@@ -30,6 +31,7 @@ def excess_zeros(model: Regression, y: Array, simulated: Array) -> Iterator[Find
             f"Too many zeros: {seen / len(y):.1%} of the responses are zero, where the model "
             f"expects {expected / len(y):.1%}. Predictions of single rows are then wrong, and the "
             f"intervals are likely too narrow. {remedy}.",
+            note=seen - expected < NOTABLE_SHARE * len(y),
         )
 
 
@@ -54,4 +56,5 @@ def piles_at_limits(model: Regression, y: Array, simulated: Array) -> Iterator[F
             f"A pile at a limit: {pile / len(y):.1%} of the responses are exactly {value:.6g}, the "
             f"{word} value. Taking them at face value flattens the slopes, and the intervals do "
             f"not allow for that. {remedy}",
+            note=pile < NOTABLE_SHARE * len(y),
         )

@@ -1,12 +1,11 @@
 """The report on one fit, section by section in reading order."""
 
-from collections.abc import Iterable
-
 import pandas as pd
 
 from bayeszoo._support import display
 from bayeszoo._support.text import counted, percent
 from bayeszoo.diagnostics.intervals import KINDS
+from bayeszoo.diagnostics.statistics import CHECKED_RANGE
 from bayeszoo.errors import UndefinedError
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.fitting import Fit
@@ -20,7 +19,7 @@ from bayeszoo.reports.document import (
     Section,
     Table,
 )
-from bayeszoo.reports.draws import ALL_CLEAR, CHECKED_RANGE, Blocks, banner, sampler_blocks
+from bayeszoo.reports.draws import Blocks, banner, sampler_blocks
 from bayeszoo.reports.imputation import imputation_blocks
 from bayeszoo.reports.levels import curves_by_level
 from bayeszoo.reports.meta_analysis import MetaAnalysis
@@ -56,24 +55,7 @@ def fit_document(fit: Fit, prob: float) -> Document:
 
 def trust(plots: Plots) -> Blocks:
     """The banner, and whatever keeps it from being green."""
-    by_eye = "Yes. The computation is sound. Judge the fit by its figure below."
-    all_clear = by_eye if plots.design.survey else ALL_CLEAR
-    return banner(plots.fit.verdict, _failed_checks(plots), all_clear)
-
-
-def _failed_checks(plots: Plots) -> Iterable[str]:
-    """What the section on the model's fit shows against it."""
-    if plots.design.formula.response is None or plots.fit.model.working_likelihood:
-        return
-    if plots.design.survey:
-        return
-    if missed := _missed_statistics(plots):
-        yield (
-            f"Tables simulated by the model do not reproduce the data's {missed}. Averages may "
-            "still be right, but do not rely on predictions of single rows."
-        )
-    if plots.is_miscalibrated:
-        yield "Held-out rows do not fall where the model predicts, so doubt its intervals."
+    return banner(plots.fit.verdict)
 
 
 def _missed_statistics(plots: Plots) -> str:
@@ -146,7 +128,7 @@ def _checks(plots: Plots) -> Blocks:
     if plots.design.survey:
         yield Paragraph(
             "Rows are drawn here in proportion to their weights. They are no independent sample, "
-            "so the usual tests of the fit do not apply."
+            "so the fit is tested only within the levels and ranges of its predictors."
         )
         return
     missed = _missed_statistics(plots)
@@ -183,9 +165,11 @@ def _model(plots: Plots) -> Blocks:
 
 def _provenance(plots: Plots) -> Blocks:
     design, options, attrs = plots.design, plots.posterior.options, plots.fit.idata.attrs
-    dropped, used = (~design.complete).sum(), f"{design.complete.sum():,}"
+    dropped, used = (~design.complete & ~design.weightless).sum(), f"{design.complete.sum():,}"
     if "counts" in design.known:
         used += f", which stand for {len(design.training):,}"
+    if design.weightless.any():
+        used += f". With no weight: {design.weightless.sum():,}"
     if plots.posterior.unscored:
         used += f". With imputed values: {plots.posterior.unscored:,}"
     yield Bullets(

@@ -7,16 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import percent
 from bayeszoo.data.design import Design
 from bayeszoo.data.grids import even_grid, last_cycle
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import mean_and_ends
-from bayeszoo.diagnostics.loo import leave_one_out_weights
-from bayeszoo.diagnostics.ranks import uniformity_p_value, untied_ranks
-from bayeszoo.diagnostics.statistics import check_statistics
+from bayeszoo.diagnostics.statistics import CHECKED_RANGE
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.figures import columns, curves, parameters, predictive
 from bayeszoo.figures.answers import answer_figure
@@ -26,15 +23,15 @@ from bayeszoo.fitting import Fit, PyMCFit, subject
 from bayeszoo.graphs.simulation import improper
 from bayeszoo.models.kde import KDE
 from bayeszoo.models.pca import PCA
-from bayeszoo.models.predictor import Predictor
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.predictive_checks import PredictiveChecks
 from bayeszoo.questions.averaging import Averager, idle_columns
 from bayeszoo.questions.curves import group_effects
 from bayeszoo.questions.effects import dependence_tables
 from bayeszoo.reports.components import components_picture
 from bayeszoo.reports.document import Picture
-from bayeszoo.reports.draws import CHECKED_RANGE, DrawPlots, part_shown
+from bayeszoo.reports.draws import DrawPlots, part_shown
 from bayeszoo.reports.included import is_answer
 from bayeszoo.reports.levels import curves_by_level
 from bayeszoo.reports.meta_analysis import MetaAnalysis
@@ -42,8 +39,7 @@ from bayeszoo.reports.own_report import OwnPlots
 from bayeszoo.reports.series import series_picture
 from bayeszoo.reports.survival import survival_picture
 
-CHECKED_ROWS = 2000
-CHECKED_DRAWS = 1000
+SHOWN_ROWS = 2000
 MAX_PANELS = 12
 CURVE_POINTS = 31
 
@@ -56,16 +52,16 @@ class Plots(DrawPlots[FormulaPosterior]):
         return self.posterior.design
 
     @cached_property
-    def checked_rows(self) -> Rows:
-        limit = self.posterior.predictor.joint_rows or CHECKED_ROWS
-        return self.posterior.numbered_rows[self.posterior.rows_like_population(limit)]
+    def checks(self) -> PredictiveChecks:
+        return PredictiveChecks(self.posterior)
 
-    @cached_property
-    def compared(self) -> tuple[Array, Array]:
-        """The checked rows and tables simulated like them, in the form that suits the response."""
-        rng = self._rng()
-        simulated = self._checker.replicate(self.checked_rows, rng)
-        return self.design.response.compared(self.checked_rows, simulated, rng)
+    @property
+    def checked_rows(self) -> Rows:
+        return self.checks.simulation.rows
+
+    @property
+    def statistics(self) -> pd.DataFrame:
+        return self.checks.statistics
 
     @property
     def has_plain_priors(self) -> bool:
@@ -109,7 +105,7 @@ class Plots(DrawPlots[FormulaPosterior]):
             or (grid := even_grid(self.design, names, most=2)) is None
         ):
             return None
-        seen = self.design.used[names].iloc[self.posterior.some_rows(CHECKED_ROWS)]
+        seen = self.design.used[names].iloc[self.posterior.some_rows(SHOWN_ROWS)]
         figure = columns.density(grid, self.fit.predict(grid, self.prob), seen)
         band = f", with its {percent(self.prob)} band" * (len(names) == 1)
         return Picture("density", figure, f"The data and their estimated density{band}.")
@@ -135,7 +131,7 @@ class Plots(DrawPlots[FormulaPosterior]):
         is_misleading = self.design.survey or self.design.may_be_censored or self.design.series
         if response.names or grid is None or is_misleading:
             return None
-        shown = self.posterior.some_rows(CHECKED_ROWS)
+        shown = self.posterior.some_rows(SHOWN_ROWS)
         if self.design.gaps:  # an imputed value is no datum
             shown = shown[self.design.gaps.whole[shown]]
         rows = self.design.training[shown]
@@ -181,54 +177,25 @@ class Plots(DrawPlots[FormulaPosterior]):
 
     def predictive(self) -> Picture:
         self.design.require_response("This plot")
-        check = predictive.predictive_check(self.design.response, *self.compared)
+        check = predictive.predictive_check(self.design.response, *self.checks.compared)
         return Picture("predictive", *check)
 
-    @cached_property
-    def statistics(self) -> pd.DataFrame:
-        """The predictive check's table, with whether each statistic is `reproduced`."""
-        table = check_statistics(*self.compared, self.design.response, CHECKED_RANGE)
-        inside = table["observed"].between(table["lower"], table["upper"])
-        return table.drop(columns="p_value").assign(reproduced=inside)
-
-    @cached_property
-    def is_miscalibrated(self) -> bool:
-        ranks = self._held_out_ranks
-        return ranks is not None and uniformity_p_value(ranks) < 1 - CHECKED_RANGE
-
     def loo_calibration(self) -> Picture | None:
-        if self._held_out_ranks is None:
+        if (held_out := self.checks.held_out_ranks) is None:
             return None
+        reading = (
+            f"A p-value below {1 - CHECKED_RANGE:.2g} means that the predictions are off centre, "
+            "or too narrow or wide."
+            if held_out.is_reliable
+            else "Here many rows sway the fit too much to be held out without a refit, so the "
+            "curve is rough and its p-value counts for nothing."
+        )
         return Picture(
             "loo_calibration",
-            predictive.rank_uniformity(self._held_out_ranks),
+            predictive.rank_uniformity(held_out.ranks),
             "Leave-one-out calibration: where each row falls in its prediction from the other "
-            f"rows, as a departure from uniform. A p-value below {1 - CHECKED_RANGE:.2g} means "
-            "that the predictions are off centre, or too narrow or wide.",
+            f"rows, as a departure from uniform. {reading}",
         )
-
-    @cached_property
-    def _held_out_ranks(self) -> Array | None:
-        rows = self.checked_rows
-        if (
-            len(rows) < 5
-            or "response" not in rows.arrays
-            or self.fit.model.likelihood_kind == "pseudo"
-            or self.design.survey
-        ):
-            return None
-        held_out = self._checker.held_out()
-        replicates = held_out.replicate(rows, self._rng())
-        if (influence := held_out.log_influence(rows)) is None:
-            influence = held_out.log_likelihood(rows)
-        r_eff = self.posterior.r_eff_of(len(influence))
-        weights = leave_one_out_weights(np.ascontiguousarray(influence.T), r_eff)[0].T
-        weights = weights[np.arange(len(replicates)) % len(weights)]
-        weights /= weights.sum(axis=0)
-        low, high = self.design.response.bounds(rows)
-        below = (weights * (replicates < low)).sum(axis=0)
-        tied = (weights * ((replicates >= low) & (replicates <= high))).sum(axis=0)
-        return untied_ranks(below, tied, len(weights), self._rng())
 
     def prior_posterior(self) -> Picture | None:
         if self.summary.empty or not self.has_plain_priors or improper(self.posterior.graph):
@@ -241,10 +208,6 @@ class Plots(DrawPlots[FormulaPosterior]):
         )
         figure = parameters.prior_and_posterior(prior, shown)
         return Picture("prior_posterior", figure, caption + part_shown(len(shown), len(draws)))
-
-    @cached_property
-    def _checker(self) -> Predictor:
-        return self.posterior.predictor_on(CHECKED_DRAWS)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(self.posterior.seed_for_simulation())

@@ -35,7 +35,7 @@ def test_well_specified_simulations_raise_nothing(seed):
         (bz.Poisson, rng.poisson(np.exp(1 + eta))),
         (bz.Logistic, rng.logistic(eta) > 0),
     ):
-        assert codes(bz.fit(family("y ~ x * g"), data.assign(y=y), seed=seed)) == set()
+        assert not bz.fit(family("y ~ x * g"), data.assign(y=y), seed=seed).verdict.concerns
 
 
 def test_collinear_columns_are_named_but_not_a_square(table, rng):

@@ -11,9 +11,10 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import entries, kaplan_meier, typical_times
 from bayeszoo.errors import listing
-from bayeszoo.findings import Finding
+from bayeszoo.findings import FALSE_ALARM, Finding, changes_interval
 
-FALSE_ALARM = 0.002
+# The spread of so few groups is known mostly from its prior.
+FEW_GROUPS = 4
 
 
 def overdispersion(rows: Rows, fitted: Array) -> Iterator[Finding]:
@@ -28,6 +29,7 @@ def overdispersion(rows: Rows, fitted: Array) -> Iterator[Finding]:
             "overdispersion",
             f"Overdispersion: the counts' variance is {ratio:,.1f} times what Poisson allows, so "
             "the intervals are too narrow. Use NegativeBinomial.",
+            note=not changes_interval(np.sqrt(ratio)),
         )
 
 
@@ -52,6 +54,7 @@ def extra_binomial_variation(rows: Rows, fitted: Array) -> Iterator[Finding]:
             "overdispersion",
             f"Overdispersion: the successes' variance is {ratio:,.1f} times what a binomial "
             "allows, so the intervals are too narrow. Use BetaBinomial.",
+            note=not changes_interval(np.sqrt(ratio)),
         )
 
 
@@ -73,11 +76,17 @@ def outliers(
     if len(far):
         worst_first = rows.index[far[np.argsort(-sizes[far])]]
         farthest = np.abs(rows.response - mean)[far].max()
+        kept = np.delete(np.arange(len(rows)), far)
+        without = np.square(rows.response - mean)[kept].sum() / (1 - leverage[kept]).sum()
+        # They count by how much they widen every interval. One that moves a slope is influential.
+        widening = np.sqrt(np.square(rows.response - mean).sum() / (1 - leverage).sum())
+        widening /= max(np.sqrt(without), 1e-6 * sigma)
         yield Finding(
             "outliers",
             f"Outliers: {counted(len(far), 'row')}, with index {listing(worst_first, 5)}, up to "
-            f"{farthest:.3g} from the fit, which is {farthest / sigma:.1f} times sigma. Check for "
-            f"errors, or {remedy}.",
+            f"{farthest:.3g} from the fit, which is {farthest / sigma:.1f} times sigma. They widen "
+            f"the intervals by {widening - 1:,.0%}. Check for errors, or {remedy}.",
+            note=not changes_interval(max(widening, 1.0)),
         )
 
 
@@ -94,6 +103,22 @@ def heterogeneity(design: Design, fitted: Array) -> Iterator[Finding]:
             f"Heterogeneity: the rows' variance is {squares / freedom:,.1f} times what their "
             "standard errors allow, so the intervals are too narrow. Add a group term with a "
             "level for each row, such as (1 | study).",
+            note=not changes_interval(np.sqrt(squares / freedom)),
+        )
+
+
+def few_groups(design: Design, has_chosen_prior: bool) -> Iterator[Finding]:
+    terms = [groups for terms in design.all_terms.values() for groups in terms.groups.values()]
+    if few := {
+        groups.name: len(groups.levels) for groups in terms if len(groups.levels) <= FEW_GROUPS
+    }:
+        counts = " and ".join(f"{name!r} has only {count}" for name, count in few.items())
+        remedy = " Enter it as an ordinary factor, or choose that prior with sd=."
+        yield Finding(
+            "few_groups",
+            f"Few groups: {counts}, so the prior sets how far groups may vary, and with that the "
+            f"interval of any mean over their population.{'' if has_chosen_prior else remedy}",
+            note=has_chosen_prior,
         )
 
 

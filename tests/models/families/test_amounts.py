@@ -67,5 +67,5 @@ def test_unequal_spread_offers_the_familys_own_parameter(rng):
     shape = np.where(table["g"] == "a", 30, 2)
     table["amount"] = rng.gamma(shape, 1 / shape)
     model = bz.Gamma("amount ~ g")
-    assert "shape='~ x'" in message(bz.fit(model, table, seed=1), "unequal_spread")
+    assert "shape='~ g'" in message(bz.fit(model, table, seed=1), "unequal_spread")
     assert not message(bz.fit(replace(model, shape="~ g"), table, seed=1), "unequal_spread")
