@@ -21,6 +21,7 @@ from bayeszoo.data.known import (
     check_errors,
     known_numbers,
     require_clear_units,
+    with_empty_starts,
 )
 from bayeszoo.data.learning import learn_kinds
 from bayeszoo.data.levels import learn_levels
@@ -110,7 +111,7 @@ class Design:
             self._learn_zones(source)
         time_zones = self.constants.get("time_zones", {})
         self.kinds |= {name: Dates(zone) for name, zone in time_zones.items()}
-        self.weightless = self._weightless(is_new=constants is None)
+        self.weightless = self._weightless()
         weighty = self.table[~self.weightless] if self.weightless.any() else self.table
         self.gaps: Gaps | None = None
         if impute and "impute" not in self.constants:
@@ -129,7 +130,7 @@ class Design:
         )
         self.findings += totals_findings(self.table, self.complete, source)
 
-        used = self.table if impute == "multiple" else filled
+        used = self._with_starts(self.table) if impute == "multiple" else filled
         used = used if self.complete.all() else used[self.complete]
         self.used = used = self.expanded(zones.restored(used, time_zones))
         self.survey = self._survey(used) if "sampling_weights" in self.known else None
@@ -166,11 +167,14 @@ class Design:
         }
         arrays = {k: v for terms in self.all_terms.values() for k, v in terms.training.items()}
         arrays |= self._places_in_series(used)
-        self.training = self._with_response(Rows(used.index, arrays), used)
+        self.training = self._with_response(encoded := Rows(used.index, arrays), used)
         # The arrays that come with the response, under the names that a likelihood knows.
         self.brought = [name for name in self.training.arrays if name not in {*arrays, "response"}]
         if self.formula.response is not None:
-            self.response = self.response.learnt_from(self.training, self.constants)
+            learnt = self.response.learnt_from(self.training, self.constants)
+            if learnt is not self.response:  # what it has learnt may change how it reads a row
+                self.response = learnt
+                self.training = self._with_response(encoded, used)
         if self.survey:
             self.training = self.training.having(multiplicity=self.survey.weights)
             factors = {bare_name(factor): values[factor] for factor in self.levels}
@@ -380,9 +384,8 @@ class Design:
             if name not in WEIGHTING
         }
 
-    def _weightless(self, *, is_new: bool) -> Array:
-        # A saved fit with no such record learnt its levels and transforms from these rows too.
-        if "sampling_weights" in self.known and self.constants.setdefault("needs_weight", is_new):
+    def _weightless(self) -> Array:
+        if "sampling_weights" in self.known and self.constants.setdefault("needs_weight", True):
             return self.sampling_weights(self.table) == 0
         return np.zeros(len(self.table), bool)
 
@@ -401,7 +404,12 @@ class Design:
             found = {name: zones.zone_of(columns.plain(source[name])) for name in names}
             self.constants["time_zones"] = found
 
+    def _with_starts(self, table: pd.DataFrame) -> pd.DataFrame:
+        applies = "until" in self.known and self.constants.setdefault("empty_starts", True)
+        return with_empty_starts(self.formula, table) if applies else table
+
     def _filled(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = self._with_starts(table)
         return table.fillna(self.constants["impute"]) if "impute" in self.constants else table
 
     def values(self, expression: Expression, table: pd.DataFrame, single: bool = False) -> Any:

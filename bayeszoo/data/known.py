@@ -36,6 +36,19 @@ def known_numbers(name: str, expression: Expression, table: pd.DataFrame) -> Arr
     return np.full(len(table), values, dtype=float)
 
 
+def with_empty_starts(formula: Formula, table: pd.DataFrame) -> pd.DataFrame:
+    """A row with an `until` and no time had its event at any time since it entered."""
+    known, start = dict(formula.known), formula.response
+    if not start or start.columns[0] not in table:
+        return table
+    times = table[start.columns[0]]
+    is_open = times.isna() & np.isfinite(known_numbers("until", known["until"], table))
+    if not is_open.any():
+        return table
+    entry = known_numbers("entry", known["entry"], table) if "entry" in known else 0.0
+    return table.assign(**{start.columns[0]: times.mask(is_open, entry)})
+
+
 def check_errors(rows: Rows) -> None:
     errors = rows.arrays.get("se", np.ones(0))
     if (row := rows.first((errors <= 0) | np.isinf(errors))) is not None:

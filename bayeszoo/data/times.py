@@ -15,6 +15,10 @@ from bayeszoo.formula.functions import Constants
 # The pieces of a Cox model's baseline, which share the events equally.
 PIECES = 6
 CURVE_POINTS = 200
+# With fewer times of events, a Weibull already passes through every one.
+MIN_COX_TIMES = 3
+# Fewer events than this can share a time by chance, however finely it is kept.
+FEWEST_TIED = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,9 @@ class Times(Continuous):
     Attributes:
         event_label: What the table calls the column of events.
         on_hazard: Whether η is a log hazard, and not a log time.
+        has_intervals: Whether the table itself says between which times each event came.
+        tied: If events are heavily tied, the ends of the periods that they were counted in. One
+            that is recorded at an end came after the end before, as in a life table.
         knots: The log times at which a baseline's pieces meet.
         origin: Where curves start: at zero, or for a baseline at the earliest entry, since the
             data say nothing of it before then.
@@ -35,6 +42,8 @@ class Times(Continuous):
 
     event_label: str = ""
     on_hazard: bool = False
+    has_intervals: bool = False
+    tied: tuple[float, ...] = field(default=(), repr=False)
     knots: tuple[float, ...] = ()
     origin: float = 0.0
     grid: tuple[float, ...] = field(default=(), repr=False)
@@ -73,6 +82,11 @@ class Times(Continuous):
     def prepared(self, rows: Rows) -> Rows:
         until = self._until(rows) if "response" in rows.arrays else np.full(len(rows), np.nan)
         arrays = {name: array for name, array in rows.arrays.items() if name != "event"}
+        if self.tied and "response" in arrays:
+            # The margin keeps a time that was rounded in another way from passing its own.
+            before = np.r_[0, self.tied][np.searchsorted(self.tied, until * (1 - 1e-9))]
+            start = np.maximum(before, entries(rows))
+            arrays["response"] = np.where(np.isfinite(until), start, rows.response)
         return Rows(rows.index, arrays | {"until": until})
 
     def learnt_from(self, training: Rows, constants: Constants) -> "Times":
@@ -84,23 +98,24 @@ class Times(Continuous):
             )
         grid = np.unique(np.quantile(times, np.linspace(0, 1, CURVE_POINTS), method="nearest"))
         landmarks = np.searchsorted(grid, np.quantile(times[is_event], [0.25, 0.5, 0.75]))
-        learnt = replace(self, grid=tuple(grid), landmarks=tuple(np.unique(landmarks)))
+        distinct = np.unique(times[is_event])
+        ends = [] if self.has_intervals else _period_ends(times[is_event])
+        tied = tuple(constants.setdefault("tied_times", ends))
+        learnt = replace(self, tied=tied, grid=tuple(grid), landmarks=tuple(np.unique(landmarks)))
         if not self.on_hazard:
             return learnt
-        distinct = np.unique(times[is_event])
-        if len(distinct) < PIECES:
+        if len(distinct) < MIN_COX_TIMES:
             raise InputError(
-                f"A Cox model's baseline needs {PIECES} different times of events, but there are "
-                f"only {len(distinct)}. Use distribution='weibull'."
+                f"A Cox model's baseline needs {MIN_COX_TIMES} different times of events, but "
+                f"there are only {len(distinct)}. Use distribution='weibull'."
             )
-        knots = np.quantile(np.log(distinct), np.arange(1, PIECES) / PIECES)
-        kept = constants.setdefault("baseline", {"knots": knots.tolist()})
+        kept = constants.setdefault("baseline", {"knots": _knots(times[is_event]).tolist()})
         return replace(learnt, knots=tuple(kept["knots"]), origin=entries(training).min())
 
     @property
     def constants(self) -> dict[str, float]:
         knots = {f"knot_{position}": knot for position, knot in enumerate(self.knots, 1)}
-        return knots | {"origin": self.origin}
+        return knots | {"origin": self.origin} | ({"tied": 1.0} if self.tied else {})
 
     def bounds(self, rows: Rows) -> tuple[Array, Array]:
         return rows.response, rows.arrays["until"]
@@ -168,12 +183,48 @@ def typical_times(rows: Rows) -> tuple[Array, Array]:
     return np.where(is_event, (rows.response + until) / 2, rows.response), is_event
 
 
+def recorded_times(rows: Rows) -> tuple[Array, Array]:
+    """When each row's event was found or its follow-up ended, and whether it was the first."""
+    is_event = np.isfinite(until := rows.arrays["until"])
+    return np.where(is_event, until, rows.response), is_event
+
+
 def kaplan_meier(times: Array, is_event: Array, entry: Array, at: Array) -> Array:
     """S(t) = Π (1 − events / rows at risk), over the times of events up to t."""
     moments, events = np.unique(times[is_event], return_counts=True)
     at_risk = np.searchsorted(np.sort(entry), moments) - np.searchsorted(np.sort(times), moments)
     curve = np.r_[1.0, np.cumprod(1 - events / np.maximum(at_risk, events))]
     return curve[np.searchsorted(moments, at, side="right")]
+
+
+def _period_ends(events: Array) -> list[float]:
+    """The ends of the periods that events were counted in, if they are heavily tied.
+
+    A smooth curve through exact times misses the foot of each step by half of its height. That
+    matters once it is half of the curve's standard error, which is about 1 / (2 √n).
+    """
+    distinct, counts = np.unique(events, return_counts=True)
+    if counts.max() < FEWEST_TIED or counts.max() - 1 <= np.sqrt(len(events)) / 2:
+        return []
+    gaps = np.diff(distinct, prepend=0)
+    usual = np.quantile(gaps, 0.5, method="lower")
+    # A long gap before a few events is periods that had none. Before many, it is one long period.
+    follows_empty = (counts < FEWEST_TIED) & (gaps > 1.5 * usual)
+    return np.union1d(distinct, distinct[follows_empty] - usual).tolist()
+
+
+def _knots(events: Array) -> Array:
+    """The logs of different times of events, which divide the events as evenly as they can.
+
+    Where there are enough, each piece has a time inside it or at each end. Any that are lacking lie
+    past the last event.
+    """
+    distinct, steps = np.unique(events), np.arange(PIECES - 1)
+    distinct = np.r_[distinct, distinct[-1] * 2.0 ** steps[1 : max(PIECES - len(distinct), 0)]]
+    spare = len(distinct) - len(steps)
+    even = np.searchsorted(distinct, np.quantile(events, (steps + 1) / PIECES, method="lower"))
+    skipped = np.maximum.accumulate(even - steps).clip(min(spare, 1), spare - (spare > 1))
+    return np.log(distinct[steps + skipped])
 
 
 def _within_intervals(rows: Rows, simulated: Array) -> Array:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 
+from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
-from bayeszoo.data.times import entries, typical_times
+from bayeszoo.data.times import entries, recorded_times, typical_times
+from bayeszoo.errors import InputError
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.ops import log_normal_cdf, log_normal_mass
 from bayeszoo.models.distributions import LOG_ROOT_TAU
@@ -83,6 +85,28 @@ class _HazardLink(Link):
 
 LOG_TIME = _TimeLink("log", np.log, pt.exp, ratio="time")
 LOG_HAZARD = _HazardLink("log", np.log, pt.exp, ratio="hazard")
+
+
+def require_scatter(design: Design) -> None:
+    """Refuse times that the predictors give exactly, whose likelihood rises as the scale falls."""
+    rows, given_intervals = design.training, "until" in design.known
+    times, is_event = recorded_times(rows)
+    is_seen = is_event & ~(given_intervals & (rows.response < times))
+    x = np.c_[np.ones((len(rows), int(design.formula.intercept))), rows.predictors]
+    with np.errstate(divide="ignore"):
+        earliest, latest = np.log([rows.response, rows.arrays["until"]]) - rows.offset
+    slopes, _, rank, _ = np.linalg.lstsq(x[is_seen], latest[is_seen])
+    fitted, margin = x @ slopes, 1e-8
+    is_exact = np.allclose(fitted[is_seen], latest[is_seen], rtol=0, atol=margin)
+    is_possible = ((earliest <= fitted + margin) & (fitted - margin <= latest)).all()
+    if is_seen.sum() > rank and is_exact and is_possible:
+        cause = "the predictors give the time of every event exactly"
+        if not np.ptp(times[is_seen]):
+            cause = f"every event is at {times[is_seen][0]:g}, and no row lasts longer"
+        raise InputError(
+            f"The scale of {design.response.label!r} cannot be estimated: {cause}. Check the "
+            "columns, or give scale as a number. For whether an event came at all, use Logistic."
+        )
 
 
 def bent(x: Tensor, knots: Sequence[Tensor], slopes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

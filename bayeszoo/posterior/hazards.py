@@ -7,18 +7,18 @@ from scipy import stats
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
-from bayeszoo.data.times import entries, typical_times
+from bayeszoo.data.times import entries, recorded_times
 from bayeszoo.errors import listing
-from bayeszoo.findings import Finding
+from bayeszoo.findings import FALSE_ALARM, Finding
 from bayeszoo.formula.terms import term_label
 from bayeszoo.models.families.survival import Survival
 from bayeszoo.models.predictor import Predictor
 from bayeszoo.posterior.fitted import FormulaPosterior
 
 DRAWS = 100
-FALSE_ALARM = 0.01
-# A log hazard ratio per standard deviation that drifts by less over the follow-up does no harm.
-MIN_DRIFT = 0.2
+# A log hazard ratio per standard deviation that drifts by less over the follow-up does no harm,
+# and one that drifts by less than the second changes no answer.
+MIN_DRIFT, HARMFUL_DRIFT = 0.2, 0.4
 
 
 class Lasting(Predictor):
@@ -31,8 +31,7 @@ class Lasting(Predictor):
         return np.exp(self.log_likelihood(rows))
 
     def log_likelihood(self, rows: Rows) -> Array:
-        record = {"response": self._time, "until": np.inf, "entry": np.nan}
-        censored = rows.having(**{k: np.full(len(rows), value) for k, value in record.items()})
+        censored = _censored(rows, np.full(len(rows), self._time))
         return self._inner.log_likelihood(censored).clip(max=0)  # a time may precede the origin
 
 
@@ -40,32 +39,61 @@ def non_proportional_hazards(posterior: FormulaPosterior) -> Iterator[Finding]:
     model, design = posterior.model, posterior.design
     if not isinstance(model, Survival) or model.distribution not in ("cox", "weibull"):
         return
-    rows = design.training
-    times, is_event = typical_times(rows)
-    # Intervals leave the order of events unknown, and a formula for the scale bends the hazards.
-    if not design.labels or model.parameter_formulas or (times != rows.response).any():
+    # A formula for the scale bends the hazards.
+    if not design.labels or model.parameter_formulas:
         return
-    lasting = Lasting(posterior.predictor_on(DRAWS), float(np.median(times[is_event])))
-
-    def hazards(block: Rows) -> Array:
-        return -lasting.log_likelihood(block).mean(axis=0)
-
-    risks = np.concatenate(posterior.over_blocks(hazards, rows, "", DRAWS))
+    rows = design.training
     x = (rows.predictors - design.means) / design.scales
-    score, information = drift_score(x, risks, times, is_event, entries(rows))
-    spans, drifting = design.terms.layout.term_columns, []
+    score, information = drift_score(x, *drift_test_inputs(posterior))
+    spans, drifting = design.terms.layout.term_columns, {}
     for term, span in zip(design.formula.terms, spans, strict=True):
         drift = np.linalg.pinv(information[np.ix_(span, span)], hermitian=True) @ score[span]
         is_clear = stats.chi2.sf(drift @ score[span], len(span)) < FALSE_ALARM / len(spans)
         if is_clear and np.abs(drift).max() > MIN_DRIFT:
-            drifting.append(term_label(term))
+            drifting[term_label(term)] = np.abs(drift).max()
     if drifting:
         yield Finding(
             "non_proportional_hazards",
             f"Hazards are not proportional: the effect of {listing(drifting, 5)} changes over "
             "time. One ratio is then only an average over this follow-up, and the curves are "
             "wrong early or late. Try distribution='lognormal', or a Weibull with scale='~ x'.",
+            note=max(drifting.values()) < HARMFUL_DRIFT,
         )
+
+
+def drift_test_inputs(posterior: FormulaPosterior) -> tuple[Array, Array, Array, Array]:
+    """Each row's relative hazard, its exit, whether that is an event, and its entry.
+
+    Intervals and heavy ties leave the order of events unknown, so it is drawn under the model. On
+    the scale of the baseline's cumulative hazard, a row's wait is exponential at its own rate.
+    """
+    rows, predictor = posterior.design.training, posterior.predictor_on(DRAWS)
+    (times, is_event), entry = recorded_times(rows), entries(rows)
+
+    def hazards(of: Rows, at: Array) -> Array:
+        def of_block(block: Rows) -> Array:
+            return -predictor.log_likelihood(block).clip(max=0).mean(axis=0)
+
+        return np.concatenate(posterior.over_blocks(of_block, _censored(of, at), "", DRAWS))
+
+    risks = hazards(rows, np.full(len(rows), np.median(times[is_event])))
+    if (times == rows.response).all():
+        return risks, times, is_event, entry
+    usual = np.argsort(risks)[len(rows) // 2]
+    moments, which = np.unique([entry, rows.response, times], return_inverse=True)
+    entry, start, end = hazards(rows[np.full(len(moments), usual)], moments)[which]
+    risks = risks / risks[usual]
+    uniform = np.random.default_rng(posterior.seed_for_simulation()).random(len(rows))
+    waits = -np.log1p(uniform * np.expm1(-risks * (end - start))) / risks
+    # A vast risk must not round an event back to before its own interval.
+    exits = np.maximum(start + waits, np.nextafter(start, end))
+    return risks, exits, is_event, entry
+
+
+def _censored(rows: Rows, at: Array) -> Rows:
+    return rows.having(
+        response=at, until=np.full(len(rows), np.inf), entry=np.full(len(rows), np.nan)
+    )
 
 
 def drift_score(

@@ -10,6 +10,7 @@ from scipy import stats
 import bayeszoo as bz
 from bayeszoo.fitting import posterior_of
 from bayeszoo.posterior.design_based import MULTIPLIERS
+from bayeszoo.storage import format_2
 from tests.helpers import message
 
 MODEL = bz.Linear("y ~ x + g", sampling_weights="w", clusters="psu", strata="stratum")
@@ -71,7 +72,7 @@ def test_a_saved_design_from_before_that_rule_keeps_its_rows():
     table = survey().assign(w=lambda t: t["w"] * (t["g"] == "b"))
     constants = dict(MODEL.design(table).constants)
     del constants["needs_weight"]
-    earlier = MODEL.design(table, constants)
+    earlier = MODEL.design(table, format_2.upgraded(constants))
     assert earlier.labels == MODEL.design(table, earlier.constants).labels == ("x", "g[T.b]")
     assert MODEL.design(table).labels == ("x",)
 

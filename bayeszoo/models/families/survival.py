@@ -25,7 +25,7 @@ from bayeszoo.formula.terms import response_of
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.models.distributions import FAR
-from bayeszoo.models.lifetimes import LOG_HAZARD, LOG_TIME, NOISES, Noise, bent
+from bayeszoo.models.lifetimes import LOG_HAZARD, LOG_TIME, NOISES, Noise, bent, require_scatter
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
 from bayeszoo.models.regression.base import Parameters, Regression
@@ -46,7 +46,8 @@ class Survival(Regression):
             ratios; or `"cox"`, with log hazard ratios over a spline baseline.
         entry: The column of times at which rows came under observation.
         until: The column of times by which the event had come, having not yet at the response's.
-            Without `event`, an empty cell means that it was never seen.
+            Without `event`, an empty cell means that it was never seen. Beside a time here, an
+            empty response means that it may have come at any time before.
         scale: The scale of log time: a prior, a known number, or a formula for its log.
 
     Example:
@@ -103,7 +104,12 @@ class Survival(Regression):
         if self.is_cox:
             text += (
                 " Intercept and the shapes describe the baseline: a shape above 1 is a rising "
-                "hazard, in that sixth of the events."
+                "hazard, in that piece of the follow-up."
+            )
+        if "tied" in design.response.constants:
+            text += (
+                " Many events share a time, so each is taken to have come within the period that "
+                "ends then."
             )
         if origin := design.response.constants["origin"]:
             text += (
@@ -112,7 +118,7 @@ class Survival(Regression):
         return text
 
     def response(self, label: str, values: Any) -> Times:
-        return Times(label, str(self.event or ""), self.is_cox)
+        return Times(label, str(self.event or ""), self.is_cox, self.until is not None)
 
     def design(self, data: object, constants: Constants | None = None) -> Design:
         design = super().design(data, constants)
@@ -131,6 +137,8 @@ class Survival(Regression):
         return {"scale": ResolvedPrior(pm.Exponential, {"scale": spread})}
 
     def problem(self, design: Design, rows: Rows) -> Problem:
+        if not self.is_cox and isinstance(self.scale, str | None):
+            require_scatter(design)
         problem = super().problem(design, rows)
         # From the prior's mean of 3, a long time has a hazard too vast to climb away from.
         for name in SHAPES if self.is_cox else ():
@@ -151,7 +159,7 @@ class Survival(Regression):
         z, log_slope = self._standardised(y, eta, parameters)
         lasted = pt.switch(y > 0, noise.log_survival(z), 0)
         logp = pt.switch(pt.eq(until, y), noise.log_density(z) + log_slope, lasted)
-        if self.until is not None:
+        if self.until is not None or "tied" in parameters:
             is_interval = (until > y) & (until < np.inf)
             end = self._standardised(pt.switch(is_interval, until, 0), eta, parameters)[0]
             end = pt.switch(is_interval, end, z + 1)
