@@ -25,6 +25,7 @@ from bayeszoo.data.known import (
 )
 from bayeszoo.data.learning import learn_kinds
 from bayeszoo.data.levels import learn_levels
+from bayeszoo.data.marked_limits import MarkedLimits, users_columns
 from bayeszoo.data.responses import Classes, Derived, Response, classes_or_number
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.series import Series, outside_series
@@ -90,10 +91,13 @@ class Design:
     ) -> None:
         source = columns.as_frame(data)
         self.constants: Constants = deepcopy(constants or {})
+        self._marked_limits = MarkedLimits(known or {}, response)
         if "terms" in self.constants:
             self.formula = formula_from(self.constants["terms"])
         else:
-            self.formula = Formula.of_model(formula, list(source), parameters or {}, known or {})
+            parsed = Formula.of_model(formula, users_columns(source), parameters or {}, known or {})
+            plausibility.require_plausible_table(parsed, source)
+            self.formula, source = self._marked_limits.in_training(parsed, source)
             self.constants["terms"] = formula_record(self.formula)
         if self.formula.series and why_no_series:
             raise InputError(f"{self.formula.series.label} does not apply: {why_no_series}.")
@@ -273,6 +277,8 @@ class Design:
         Without the response, the columns that it brings may be left out, and are then NaN.
         """
         source = columns.as_frame(data)
+        if with_response:
+            source = self._marked_limits.in_new_rows(self.formula, source)
         needed = self.formula.columns if with_response else self.formula.predictor_columns
         unused = self.formula.columns_giving(WEIGHTING + (() if with_response else OF_THE_RECORD))
         needed = [name for name in needed if name not in unused]
