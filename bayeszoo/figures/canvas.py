@@ -3,6 +3,7 @@
 import io
 import math
 import textwrap
+import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,6 +15,9 @@ from matplotlib.rcsetup import cycler
 WIDTH = 6.8
 BLUE, ORANGE, GREY, INK = "#2b6cb0", "#dd6b20", "#a0aab4", "#1f2328"
 PALETTE = [BLUE, ORANGE, "#2f855a", "#805ad5", "#c53030", "#00a3c4", "#975a16", "#d53f8c"]
+# Matplotlib's settings, pyplot's figures and its parser of mathematics are shared by all threads.
+# ArviZ takes its colours from those settings, so no figure is made or drawn while they are changed.
+_MATPLOTLIB = threading.RLock()
 
 
 class NotebookFigure(Figure):
@@ -27,8 +31,9 @@ def panels(count: int = 1, columns: int = 2, height: float = 2.6) -> tuple[Figur
     """A figure with `count` axes in a grid. `height` is that of one row."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = NotebookFigure(figsize=(WIDTH, height * rows), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
+    with _MATPLOTLIB:
+        figure = NotebookFigure(figsize=(WIDTH, height * rows), layout="constrained")
+        axes = [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
     tidy(figure)
     return figure, axes
 
@@ -36,10 +41,10 @@ def panels(count: int = 1, columns: int = 2, height: float = 2.6) -> tuple[Figur
 def from_arviz(plot: Callable[..., Any], data: Any, height: float = 3.0, **options: Any) -> Figure:
     """Run one of ArviZ's plots on a figure of ours."""
     settings = {"figsize": (WIDTH, height), "layout": "constrained", "FigureClass": NotebookFigure}
-    with plt.ioff(), plt.rc_context({"axes.prop_cycle": cycler(color=PALETTE)}):
+    with _MATPLOTLIB, plt.ioff(), plt.rc_context({"axes.prop_cycle": cycler(color=PALETTE)}):
         collection = plot(data, backend="matplotlib", figure_kwargs=settings, **options)
-    figure = collection.viz["figure"].item()
-    plt.close(figure)
+        figure = collection.viz["figure"].item()
+        plt.close(figure)
     tidy(figure)
     return figure
 
@@ -81,7 +86,7 @@ def plain(text: object, limit: int = 40, wrap: int | None = None) -> str:
 
 def png(figure: Figure, dpi: int = 160) -> bytes:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    with _MATPLOTLIB, warnings.catch_warnings():
         # The font lacks some scripts. The tables beside the figure show such names in full.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})

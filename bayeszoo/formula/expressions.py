@@ -20,7 +20,7 @@ import pandas as pd
 
 from bayeszoo._support import limits
 from bayeszoo.errors import InputError, unknown
-from bayeszoo.formula import r_syntax
+from bayeszoo.formula import foreign_calls, r_syntax
 from bayeszoo.formula.functions import FUNCTIONS, Constants
 from bayeszoo.io.columns import as_numbers, holds_text, odd_cell
 
@@ -185,8 +185,8 @@ def _check(node: ast.expr, source: str, depth: int) -> None:
         )
     for operand in operands(node) or []:
         _check(operand, source, depth - 1)
-    if isinstance(node, ast.Call) and (spelling := r_syntax.our_spelling(node, _source)):
-        raise InputError(f"For {source!r} in the formula, write {spelling}.")
+    if isinstance(node, ast.Call) and (advice := foreign_calls.advice_on(node, _source)):
+        raise InputError(f"For {source!r} in the formula, {advice}.")
     if operands(node) is None:
         raise InputError(
             f"{source!r} is not allowed in a formula, which may hold only columns, numbers, "

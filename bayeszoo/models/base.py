@@ -12,6 +12,7 @@ import pymc as pm
 import xarray as xr
 
 from bayeszoo._support.arrays import Array
+from bayeszoo._support.docstrings import with_inherited_attributes
 from bayeszoo.data.design import Design
 from bayeszoo.data.preparation import check_repairs
 from bayeszoo.data.rows import Rows
@@ -63,6 +64,7 @@ class Model(Wording, Criticism):
 
     def __init_subclass__(cls) -> None:
         cls.__repr__ = Model.__repr__  # type: ignore[method-assign]
+        cls.__doc__ = with_inherited_attributes(cls)
         Model.subclasses.append(cls)
 
     def __new__(cls, *positional: Any, **settings: Any) -> Self:

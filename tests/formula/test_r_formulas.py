@@ -143,3 +143,47 @@ def test_a_cyclic_spline_says_what_period_it_assumed(rows):
 def test_a_natural_spline_is_collinear_only_with_a_real_twin(rows):
     assert "collinearity" not in codes(bz.fit(bz.Linear("y ~ cr(x, df=4) * flag"), rows, seed=1))
     assert "collinearity" in codes(bz.fit(bz.Linear("y ~ cr(x, df=4) + x"), rows, seed=1))
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("t ~ x + strata(cell)", "no Cox model with a baseline for each stratum. Fit each level"),
+        ("t ~ x + cluster(id)", "clusters='id' and sampling_weights=1"),
+        ("t ~ x + frailty(id)", "(1 | id)"),
+        ("cbind(written, course) ~ x", "If they are two responses, fit each"),
+        ("mvbind(a, b) ~ x", "formula, fit each response on its own"),
+        ("cbind(y, size - y) ~ x", "bz.Binomial('y ~ …', trials='size')."),
+        ("p(y, size) ~ x", "bz.Binomial('y ~ …', trials='size')."),
+        ("y | trials(10) ~ x", "trials=10)"),
+        ("weighted(y, n) ~ x", "counts='n' if each row stands for so many"),
+        ("y | se(s, sigma=TRUE) ~ x", "give sigma a prior too"),
+        ("y | trunc(lb=0) ~ x", "formula, there is no truncation"),
+        ("t | cens(c, end) ~ x", "until='end'"),
+        ("Surv(event=died, time=t) ~ x", "bz.Survival('t ~ …', event='died')"),
+        ("Surv(t, fate == 'dead') ~ x", """event="fate == 'dead'")"""),
+        ("Surv(a, b, died) ~ x", "bz.Survival('b ~ …', event='died', entry='a')"),
+        ("Surv(a, b, type='interval2') ~ x", "bz.Survival('a ~ …', until='b')"),
+        ("Surv(t, seen, type='left') ~ x", "before the first look, start is 0"),
+    ],
+)
+def test_another_packages_call_is_led_to_the_model_meant(formula, advice):
+    with pytest.raises(bz.InputError, match=re.escape(advice)):
+        bz.Survival(formula, event=1)
+
+
+@pytest.mark.parametrize(
+    ("left", "codes_of_seen_and_censored"),
+    [
+        ("t | cens(c)", [0, 1]),
+        ("t | cens(c)", [False, True]),
+        ("censored(t, c)", ["none", "right"]),
+    ],
+)
+def test_advice_on_censoring_keeps_the_events_the_right_way_round(left, codes_of_seen_and_censored):
+    with pytest.raises(bz.InputError) as refusal:
+        bz.Survival(f"{left} ~ 1", event=1)
+    event = re.search(r"""event=(['"])(.*?)\1\)""", str(refusal.value))[2]
+    table = pd.DataFrame({"t": np.arange(1.0, 9), "c": codes_of_seen_and_censored * 4})
+    design = bz.Survival("t ~ 1", event=event).design(table)
+    assert np.isinf(design.response.bounds(design.training)[1]).tolist() == [False, True] * 4

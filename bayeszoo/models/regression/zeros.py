@@ -26,7 +26,13 @@ _AS_LOGIT = replace(IDENTITY, name="logit")
 
 @dataclass(frozen=True, kw_only=True)
 class WithZeros(Regression):
-    """A regression that can have a second formula, for the logit of a zero."""
+    """A regression that can have a second formula, for the logit of a zero.
+
+    Attributes:
+        zero_inflation: For counts, a formula for the logit of the chance of an extra zero, such as
+            `"~ 1"`.
+        hurdle: A formula for the logit of the chance of any zero. Not for counts out of trials.
+    """
 
     zero_inflation: str | None = None
     hurdle: str | None = None
