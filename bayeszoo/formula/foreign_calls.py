@@ -68,7 +68,8 @@ _ADVICE: dict[tuple[str, int | None], str] = {
     "'none' and 'right'. " + _LEFT_CENSORED,
     ("censored", 3): _INTERVALS,
     **{(name, None): _TRUNCATED for name in ("trunc", "truncated")},
-    ("strata", None): STRATIFIED,
+    ("strata", 1): STRATIFIED,
+    ("strata", None): STRATIFIED.format("g") + ". Here g is one column of all these combined",
     ("cluster", 1): "write the settings clusters={0!r} and sampling_weights=1, for intervals that "
     "allow for the clusters",
     ("frailty", None): "write (1 | {0}), which is a log-normal frailty",
@@ -94,7 +95,7 @@ def advice_on(call: ast.Call, spelt: Callable[[ast.expr], str]) -> str | None:
             first
         ):
             return _TRIALS.format(arguments[0], _as_setting(trials))
-        case "trunc", [_] if call.args:  # R's function of that name, and not brms's
+        case "trunc", [ast.Name() | ast.BinOp()] if call.args:  # R's function of that name, and not brms's
             return f"write floor({arguments[0]}) to round a positive number. Otherwise {_TRUNCATED}"
     advice = _ADVICE.get((name, len(arguments))) or _ADVICE.get((name, None))
     return advice and advice.format(*arguments)

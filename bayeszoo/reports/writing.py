@@ -1,6 +1,7 @@
 """A report, rendered through a template and written to disk."""
 
 import re
+import threading
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,6 +25,10 @@ from bayeszoo.reports.fit_report import fit_document
 from bayeszoo.reports.included import included_sections
 from bayeszoo.reports.own_report import own_document
 from bayeszoo.selection.model_comparison import ModelComparison
+
+# The libraries under a report change Python's filters of warnings and put them back. Two threads
+# that did so at once could leave the user's warnings silenced.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 @computation
@@ -54,12 +59,13 @@ def report(
     """
     path = report_path(path)
     check_probability(prob)
-    own = included_sections(include)
-    document = _document(result, prob)
-    first, *others = document.sections
-    heading = document.title if title is None else str(title)
-    document = replace(document, title=heading, sections=[first, *own, *others])
-    text = _markdown(document, path) if path.suffix.lower() == ".md" else _html(document)
+    with _ONE_AT_A_TIME:
+        own = included_sections(include)
+        document = _document(result, prob)
+        first, *others = document.sections
+        heading = document.title if title is None else str(title)
+        document = replace(document, title=heading, sections=[first, *own, *others])
+        text = _markdown(document, path) if path.suffix.lower() == ".md" else _html(document)
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
     return path
