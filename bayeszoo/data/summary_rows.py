@@ -1,5 +1,6 @@
 """Rows of means or standard deviations, as a spreadsheet has under its table."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -7,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.io import cells
 from bayeszoo.io.sheet import FOOT_ROWS, MEAN_WORDS
 
 FEWEST_ROWS = 5
@@ -28,7 +28,7 @@ def summary_rows(table: pd.DataFrame, source: pd.DataFrame, coincidence: float) 
                     break
                 chance *= fit
             else:
-                if chance * (LABELLED if _is_labelled(source.iloc[row]) else 1) < coincidence:
+                if chance * (LABELLED if _is_labelled(source, row) else 1) < coincidence:
                     found.add(row)
     return sorted(found)
 
@@ -55,6 +55,12 @@ def _chance_of_fit(value: float, others: Array, statistic: Callable[[Array], flo
     return min(max(as_close, rounding / max(others.std(), rounding)), 1)
 
 
-def _is_labelled(row: pd.Series) -> bool:
-    words = [cell for cell in (row.name, *row) if isinstance(cell, str)]
-    return bool(cells.matches(cells.tidy(words), MEAN_WORDS).any())
+def _is_labelled(source: pd.DataFrame, row: int) -> bool:
+    """Whether the row alone is called a mean. "Average" is also a rating, which others share."""
+    labels = [source.index, *(column.array for _, column in source.items())]
+    return any(
+        isinstance(word := values[row], str)
+        and re.fullmatch(MEAN_WORDS, word.strip(), re.IGNORECASE)
+        and (values == word).sum() == 1
+        for values in labels
+    )

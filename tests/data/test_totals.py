@@ -64,8 +64,9 @@ def test_a_total_that_is_dropped_for_a_gap_does_no_harm():
         (("MASS", "Animals"), "brain ~ body"),
         (("nlme", "Oats"), "`yield` ~ nitro"),
         (("wooldridge", "phillips"), "cinf ~ cunem"),
+        (("heplots", "MockJury"), "Years ~ Serious"),
     ],
-    ids=["giants", "a repeated pattern", "changes"],
+    ids=["giants", "a repeated pattern", "changes", "a rating of Average"],
 )
 def test_sums_that_arise_by_themselves_are_not_totals(source, formula):
     assert not reported(data(*source), formula)
@@ -80,3 +81,7 @@ def test_means_and_standard_deviations_are_found_with_no_label(digits):
 def test_the_centre_point_of_an_experiment_is_no_row_of_means():
     runs = {"a": [0.1, 0.2] * 4 + [0.15], "b": [1.25, 1.25, 2.5, 2.5] * 2 + [1.875]}
     assert not reported(pd.DataFrame(runs).assign(y=PARTS["y"][:9].round(1)), "y ~ a + b")
+
+
+def test_the_row_of_means_in_a_public_table_is_found():
+    assert "'2380" in reported(data("Ecdat", "Hdma"), "dir ~ hir")
