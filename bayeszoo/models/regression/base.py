@@ -32,6 +32,7 @@ from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.family import Parameters as Parameters
 from bayeszoo.models.regression.latent import Grouped
 from bayeszoo.models.regression.linear_predictor import centred_intercept, linear_predictor
+from bayeszoo.models.regression.perfect_fit import require_noise
 from bayeszoo.models.regression.predictor import RegressionPredictor
 from bayeszoo.models.regression.prior_records import priors_from, priors_record
 from bayeszoo.models.regression.priors import Priors
@@ -218,6 +219,8 @@ class Regression(Recorded):
                 f"A smooth passes through any {len(design.training)} rows, so they cannot tell a "
                 "curve from noise. Use the column without s()."
             )
+        if self.has_usual_graph:
+            require_noise(self, design, rows, priors)
         model = self.build(design, self.condensed(rows))
         rugged = isinstance(self.shrinkage, Horseshoe)
         problem = Problem(

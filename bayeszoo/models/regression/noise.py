@@ -15,7 +15,12 @@ from bayeszoo.models.regression.base import Parameters, Regression
 
 @dataclass(frozen=True, kw_only=True)
 class WithNoise(Regression):
-    """The noise has a scale of its own, or the known `se`, or the hypotenuse of the two."""
+    """The noise has a scale of its own, or the known `se`, or the hypotenuse of the two.
+
+    Attributes:
+        se: The column of known standard errors. There is then no further noise, unless its scale is
+            given too, and their squares add up.
+    """
 
     se: str | float | None = None
 
