@@ -10,12 +10,15 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from pymc.distributions.mixture import _HurdleRV
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph.replace import _vectorize_node
 
 # Both dispatch on the type of an operation, and `register` adds a rule for one of ours.
 default_transform = _default_transform
 vectorize_node = _vectorize_node
+# The operation behind HurdleGamma and the other hurdles.
+HurdleRV = _HurdleRV
 
 
 def tree_settings(step: Any) -> dict[str, Any]:

@@ -1,68 +1,140 @@
 """Whether fits describe the same observations, so that their densities can be compared."""
 
 import copy
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 from bayeszoo._support.arrays import Array
+from bayeszoo._support.private_names import HurdleRV
 from bayeszoo.data.design import Design
 from bayeszoo.data.times import entries
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, listing
+from bayeszoo.graphs.graph import Tensor, evaluate
+from bayeszoo.graphs.randomness import is_random
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.own.posterior import OwnPosterior
 
+_CHANCE_OR_DENSITY = (
+    "on some rows one gives a density, the other the chance of a zero or a censored value"
+)
 
-def log_jacobians(posteriors: Mapping[str, Posterior]) -> dict[str, Array | float]:
-    """For each fit, what to add to each row's log density to put all on one response's scale."""
-    formulas = {k: p for k, p in posteriors.items() if isinstance(p, FormulaPosterior)}
-    if len(formulas) == len(posteriors):
+
+def log_jacobians(
+    sources: Mapping[str, Posterior | pm.Model], *, by_row: bool = True
+) -> dict[str, Array | float]:
+    """For each fit, what to add to each row's log density to put all on one response's scale.
+
+    Args:
+        by_row: Whether rows are compared one by one, so that a PyMC model's order matters.
+    """
+    formulas = {k: p for k, p in sources.items() if isinstance(p, FormulaPosterior)}
+    if len(formulas) == len(sources):
         return dict(_between_formulas(formulas))
-    (first_name, first), *others = ((name, _observed(p)) for name, p in posteriors.items())
+    observed = {name: _observed(source) for name, source in sources.items()}
+    (first_name, first), *others = ((k, v if by_row else v.sorted()) for k, v in observed.items())
     for name, other in others:
         if len(first.values) != len(other.values) or not np.allclose(
             first.values, other.values, rtol=1e-12, atol=0
         ):
-            cause = "they were fitted to different observations, or to them in another order"
-        elif not np.array_equal(first.discrete, other.discrete):
-            cause = "one gives densities of a number, the other probabilities of counts or classes"
-        else:
+            cause = "they were fitted to different observations"
+            cause += ", or to them in another order" if by_row else ""
+            cause += (
+                ". With a PyMC model, a transformed response such as log(y) counts as different"
+            )
+        elif np.array_equal(first.has_density, other.has_density):
             continue
+        elif first.has_density.any() and other.has_density.any():
+            cause = _CHANCE_OR_DENSITY
+        else:
+            cause = "one gives densities of a number, the other probabilities of counts or classes"
         raise InputError(f"{first_name!r} and {name!r} cannot be compared: {cause}.")
-    return dict.fromkeys(posteriors, 0.0)
+    return dict.fromkeys(sources, 0.0)
 
 
 class _Observed(NamedTuple):
     values: Array
-    discrete: Array
+    has_density: Array
+
+    def sorted(self) -> "_Observed":
+        order = np.lexsort((self.has_density, self.values))
+        return _Observed(self.values[order], self.has_density[order])
 
 
-def _observed(posterior: Posterior) -> _Observed:
+def _observed(source: Posterior | pm.Model) -> _Observed:
     """All that a likelihood is of, end to end."""
-    if isinstance(posterior, FormulaPosterior):
-        design = posterior.design
+    if isinstance(source, FormulaPosterior):
+        design = source.design
         design.require_response("A comparison with a PyMC model")
-        values = design.training.response
-        return _Observed(values.astype(float), np.full(values.size, design.response.discrete))
-    assert isinstance(posterior, OwnPosterior)
-    arrays = [variable.values for variable in posterior.observed.values()]
-    discrete = [name in posterior.outline.discrete for name in posterior.observed]
-    sizes = [values.size for values in arrays]
-    return _Observed(np.concatenate([[], *arrays], axis=None), np.repeat(discrete, sizes))
+        rows = design.training
+        return _Observed(rows.response.astype(float), design.response.has_density(rows))
+    if isinstance(source, OwnPosterior) and not _may_have_point_masses(source):
+        arrays = [variable.values for variable in source.observed.values()]
+        continuous = [name not in source.outline.discrete for name in source.observed]
+        dense = [np.full(a.shape, flag) for a, flag in zip(arrays, continuous, strict=True)]
+    else:
+        model = source.graph_for("This comparison") if isinstance(source, OwnPosterior) else source
+        assert isinstance(model, pm.Model)
+        arrays = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs])
+        dense = [_has_density(rv, a) for rv, a in zip(model.observed_RVs, arrays, strict=True)]
+    return _Observed(*(np.concatenate([[], *parts], axis=None) for parts in (arrays, dense)))
+
+
+def _may_have_point_masses(posterior: OwnPosterior) -> bool:
+    """As far as a saved fit can tell, which has the equations but not the graph."""
+    lines = (posterior.outline.equations[name] for name in posterior.observed)
+    return posterior.model is not None or any(re.search("Censored|Hurdle", line) for line in lines)
+
+
+def _has_density(variable: Tensor, values: Array) -> Array:
+    """Which observed values have a density, and not the chance of a count, a zero or a limit."""
+    op, dense = variable.owner.op, np.full(np.shape(values), variable.dtype.startswith("float"))
+    if isinstance(op, HurdleRV):
+        return dense & (values != 0)
+    if isinstance(op, pm.Censored.rv_type):
+        limits = [limit for limit in variable.owner.inputs[1:] if not is_random([limit], ())]
+        for limit in evaluate(limits):
+            dense &= values != limit
+    return dense
 
 
 def _between_formulas(posteriors: Mapping[str, FormulaPosterior]) -> dict[str, Array]:
-    (first_name, first), *_ = posteriors.items()
-    for name, posterior in posteriors.items():
-        if cause := _difference(first.design, posterior.design):
-            raise InputError(f"{first_name!r} and {name!r} cannot be compared: {cause}.")
     designs = {name: posterior.design for name, posterior in posteriors.items()}
-    if all(np.array_equal(_outcomes(d), _outcomes(first.design)) for d in designs.values()):
+    (first_name, first), *_ = designs.items()
+    for name, design in designs.items():
+        if cause := _difference(first, design):
+            raise InputError(f"{first_name!r} and {name!r} cannot be compared: {cause}.")
+    if all(np.array_equal(_outcomes(d), _outcomes(first)) for d in designs.values()):
         return {name: np.zeros(len(design.training)) for name, design in designs.items()}
-    return {name: _log_jacobian(design) for name, design in designs.items()}
+
+    # A density is of the column that no model conditions on, with the others held still.
+    formulas = [terms.formula for design in designs.values() for terms in design.all_terms.values()]
+    given = {column for formula in formulas for column in formula.predictor_columns}
+    choices = {}
+    for column in first.formula.response_columns:
+        twins = {name: _twin(design, first.used[column]) for name, design in designs.items()}
+        if all(twin and twin not in given for twin in twins.values()):
+            choices[column] = {name: _log_jacobian(designs[name], k) for name, k in twins.items()}
+    gaps = [np.diff([*jacobians.values()], axis=0) for jacobians in choices.values()]
+    if not gaps or not all(np.allclose(gap, gaps[0], atol=1e-6) for gap in gaps):
+        cause = (
+            f"their responses could be put on the scale of any of {listing(choices)}, with "
+            "different results. Make all but one of those a predictor"
+            if gaps
+            else "every column that their responses share is also a predictor"
+        )
+        raise InputError(f"{listing(designs)} cannot be compared: {cause}.")
+    return next(iter(choices.values()))
+
+
+def _twin(design: Design, column: pd.Series) -> str:
+    """The column of the response that has these values, if one has."""
+    return next((k for k in design.formula.response_columns if _equal(design.used[k], column)), "")
 
 
 def _difference(a: Design, b: Design) -> str | None:
@@ -80,7 +152,7 @@ def _difference(a: Design, b: Design) -> str | None:
     used_a, used_b = a.used, b.used
     same = np.array_equal(_outcomes(a), _outcomes(b))
     if not same and a.formula.response and not a.response.discrete:
-        same = _equal(*(t[d.formula.response_columns[0]] for d, t in ((a, used_a), (b, used_b))))
+        same = any(_twin(b, used_a[column]) for column in a.formula.response_columns)
     if same and not used_a.index.equals(used_b.index):
         same = all(_equal(used_a[name], used_b[name]) for name in set(used_a) & set(used_b))
     return None if same else "they were fitted to different rows or different responses"
@@ -89,9 +161,7 @@ def _difference(a: Design, b: Design) -> str | None:
 def unlike_records(a: Design, b: Design) -> str | None:
     """Why two likelihoods of the same rows are not of the same events, if they are not."""
     if not np.array_equal(a.response.has_density(a.training), b.response.has_density(b.training)):
-        return (
-            "on some rows one gives a density, the other the chance of a zero or a censored value"
-        )
+        return _CHANCE_OR_DENSITY
     lows, highs = zip(*(d.response.bounds(d.training) for d in (a, b)), strict=True)
     widths = [np.subtract(high, low) for low, high in zip(lows, highs, strict=True)]
     if not np.array_equal(*widths) or not np.array_equal(entries(a.training), entries(b.training)):
@@ -109,11 +179,10 @@ def _outcomes(design: Design) -> Array:
     return design.response.decode(design.training.response)
 
 
-def _log_jacobian(design: Design) -> Array:
+def _log_jacobian(design: Design, column: str) -> Array:
     """log |df/dy| of a response f(y), by central differences."""
     expression, used = design.formula.response, design.used
     assert expression is not None
-    column = expression.columns[0]
     y = used[column].to_numpy(float)
     step = 1e-6 * np.where(y, np.abs(y), np.abs(y).mean())
     ahead, behind = (

@@ -10,15 +10,20 @@ from bayeszoo._support.text import rounded
 from bayeszoo.errors import InputError, listing
 from bayeszoo.fitting import Fit, PyMCFit, inside, posterior_of
 from bayeszoo.graphs.problem import Problem
-from bayeszoo.graphs.simulation import altered_priors, require_proper
+from bayeszoo.graphs.simulation import require_proper
+from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.sampling import Options, solve
 from bayeszoo.samplers.importance import HEAVY_TAIL, ImportanceSampling, log_mean_weight
 from bayeszoo.selection.comparable import log_jacobians
+from bayeszoo.selection.default_priors import default_priors_part
+from bayeszoo.selection.normalisation import require_normalised, unchecked_densities
 
 EFFECTIVE_PROPOSALS = 10_000
 MAX_ERROR = 0.05
 # Rounding in the sum of log densities, relative to its size.
 ROUNDING = 1e-9
+# A log Bayes factor that favours neither model.
+EVEN = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,23 +39,47 @@ class Evidence:
         return not self.doubts
 
     def __repr__(self) -> str:
-        return _described("log evidence", self.value, self.se, self.doubts)
+        text = f"log evidence {_with_error(self.value, self.se)}"
+        return f"{text}. NOT OK: {self.doubts}" if self.doubts else text
 
 
 @dataclass(frozen=True)
 class BayesFactor:
-    """The log of the first model's evidence over the second's. Above zero favours the first."""
+    """The first model's evidence over the second's. A `log_value` above zero favours the first.
+
+    Attributes:
+        se: The Monte Carlo error of `log_value`.
+        doubts: Any reason to doubt its size or its direction.
+        note: What its size depends on, where its direction is not in doubt.
+        models: The two, in words.
+    """
 
     log_value: float
     se: float
     doubts: str = ""
+    note: str = ""
+    models: tuple[str, str] = ("the first model", "the second model")
+
+    @property
+    def value(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.log_value))
 
     @property
     def ok(self) -> bool:
         return not self.doubts
 
     def __repr__(self) -> str:
-        return _described("log Bayes factor", self.log_value, self.se, self.doubts)
+        better, worse = self.models if self.log_value > 0 else self.models[::-1]
+        digits = abs(self.log_value) / np.log(10)
+        times = f"{10**digits:.1f}" if digits < 1 else f"10^{digits:.0f}"
+        times = f"{float(f'{10**digits:.2g}'):,.0f}" if 1 <= digits < 6 else times
+        if abs(self.log_value) < max(2 * self.se, EVEN):
+            text = f"The data are about as likely under {better} as under {worse}"
+        else:
+            text = f"The data are {times} times as likely under {better} as under {worse}"
+        lines = [f"{text} (log Bayes factor {_with_error(self.log_value, self.se)}).", self.note]
+        return "\n".join(filter(None, [*lines, self.doubts and f"NOT OK: {self.doubts}"]))
 
 
 @computation
@@ -64,7 +93,7 @@ def log_evidence(source: Fit | PyMCFit | pm.Model, seed: int | None = None) -> E
     Potentials count as likelihood.
 
     Args:
-        source: A fit, or a PyMC model of continuous variables. Its priors must be proper.
+        source: A fit, or a PyMC model of continuous variables. Its densities must be normalised.
         seed: By default, the fit's own.
 
     Returns:
@@ -86,6 +115,10 @@ def log_evidence(source: Fit | PyMCFit | pm.Model, seed: int | None = None) -> E
         cores, progress = posterior.options.runtime.cores, posterior.options.runtime.progress
     options = Options.checked(ImportanceSampling(), EFFECTIVE_PROPOSALS, 1, seed, cores, progress)
     require_proper(problem.model, "The evidence")
+    doubts = []
+    if not isinstance(source, Fit):
+        require_normalised(problem.model)
+        doubts.append(unchecked_densities(problem.model))
     if problem.closed_form is not None:
         value, error = problem.closed_form().log_evidence()
         return Evidence(value, error + ROUNDING * abs(value))
@@ -95,15 +128,13 @@ def log_evidence(source: Fit | PyMCFit | pm.Model, seed: int | None = None) -> E
         )
     trace, _ = solve(problem, options)
     value, error = log_mean_weight(trace["proposal_weights"]["raw_log_weight"].values)
-    doubts = []
     shape = trace.attrs["pareto_k"]
     if shape > HEAVY_TAIL or error > MAX_ERROR:
         doubts.append(f"The importance weights are too uneven (Pareto k {shape:.2f}).")
-    if altered := altered_priors(problem.model):
-        doubts.append(f"The transform on {listing(altered)} may leave its prior unnormalised.")
-    return Evidence(value, error, " ".join(doubts))
+    return Evidence(value, error, " ".join(filter(None, doubts)))
 
 
+@computation
 def bayes_factor(
     fit_a: Fit | PyMCFit | pm.Model, fit_b: Fit | PyMCFit | pm.Model, seed: int | None = None
 ) -> BayesFactor:
@@ -117,7 +148,8 @@ def bayes_factor(
         seed: By default, each fit's own.
 
     Returns:
-        `log_value`, which is log p(y | a) − log p(y | b), with its Monte Carlo `se`.
+        `log_value`, which is log p(y | a) − log p(y | b), with its Monte Carlo `se`. It is not
+        `ok` if default priors may have decided its direction.
 
     Example:
         ```python
@@ -127,26 +159,38 @@ def bayes_factor(
         print(bz.bayes_factor(with_year, without))
         ```
     """
-    correction = 0.0
-    if not (isinstance(fit_a, pm.Model) or isinstance(fit_b, pm.Model)):
-        if _explained(fit_a) != _explained(fit_b):
-            raise InputError(
-                "These models explain different columns, so their evidences differ in kind."
-            )
-        jacobians = log_jacobians({"fit_a": inside(fit_a), "fit_b": inside(fit_b)})
-        correction = float(np.sum(jacobians["fit_a"] - jacobians["fit_b"]))
+    sources = {"fit_a": fit_a, "fit_b": fit_b}
+    insides = {k: s if isinstance(s, pm.Model) else inside(s) for k, s in sources.items()}
+    if _explained(fit_a) != _explained(fit_b):
+        raise InputError(
+            "These models explain different columns, so their evidences differ in kind."
+        )
+    jacobians = log_jacobians(insides, by_row=False)
     a, b = log_evidence(fit_a, seed), log_evidence(fit_b, seed)
-    doubts = " ".join(filter(None, [a.doubts, b.doubts]))
-    return BayesFactor(a.value - b.value + correction, float(np.hypot(a.se, b.se)), doubts)
+    log_value = a.value - b.value + float(np.sum(jacobians["fit_a"] - jacobians["fit_b"]))
+    formulas = [p if isinstance(p, FormulaPosterior) else None for p in insides.values()]
+    winner, loser = formulas if log_value > 0 else formulas[::-1]
+    on_priors, may_decide = default_priors_part(winner, loser, abs(log_value))
+    doubts = dict.fromkeys([a.doubts, b.doubts, on_priors if may_decide else ""])
+    return BayesFactor(
+        log_value,
+        float(np.hypot(a.se, b.se)),
+        doubts=" ".join(filter(None, doubts)),
+        note="" if may_decide else on_priors,
+        models=(_in_words(fit_a, "first"), _in_words(fit_b, "second")),
+    )
 
 
-def _explained(fit: Fit | PyMCFit) -> set[str]:
+def _explained(source: Fit | PyMCFit | pm.Model) -> set[str]:
     """The predictors that a model gives a distribution of their own."""
-    if isinstance(fit, PyMCFit):
-        return set()
-    return set(posterior_of(fit).design.labels if fit.model.likelihood_kind == "joint" else ())
+    if isinstance(source, Fit) and source.model.likelihood_kind == "joint":
+        return set(posterior_of(source).design.labels)
+    return set()
 
 
-def _described(name: str, value: float, se: float, doubts: str) -> str:
-    text = f"{name} {rounded(value, max(4 * se, 0.04))} ± {se:.2g}"
-    return f"{text}. NOT OK: {doubts}" if doubts else text
+def _in_words(source: Fit | PyMCFit | pm.Model, place: str) -> str:
+    return repr(source.model) if isinstance(source, Fit) else f"the {place} model"
+
+
+def _with_error(value: float, se: float) -> str:
+    return f"{rounded(value, max(4 * se, 0.04))} ± {se:.2g}"
