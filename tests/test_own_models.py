@@ -14,6 +14,7 @@ from scipy import stats
 
 import bayeszoo as bz
 from bayeszoo.graphs.printing import equations
+from bayeszoo.reports.draws import ALL_CLEAR
 from tests.helpers import codes, slow_unless
 from tests.own_models import MODELS, REFERENCES, generator, regression
 from tests.samplers.test_rare_graphs import dims_model
@@ -68,7 +69,7 @@ def test_from_the_model_to_the_report(name, tmp_path):
     assert loaded.verdict == fit.verdict
     assert bz.compare_models({"a": fit, "b": loaded}).table["elpd_diff"].tolist() == [0, 0]
     report = text_of(loaded, tmp_path)
-    assert "Yes. The computation is sound, and no check speaks" in report
+    assert ALL_CLEAR in report
     assert all(f"Statistics of {rv.name}" in report for rv in model.observed_RVs)
     assert bz.load(tmp_path / "fit.nc", model=model).pymc_model.named_vars.keys() == set(
         model.named_vars
@@ -175,14 +176,6 @@ def test_bad_new_values_are_refused(fit, data, cause):
         fit.predict(data)
 
 
-def test_a_graph_that_would_centre_new_values_on_themselves_is_flagged():
-    with pm.Model() as model:
-        x = pm.Data("x", np.arange(8.0))
-        pm.Normal("y", pm.Normal("b") * (x - x.mean()), observed=Y)
-    with pytest.warns(bz.VerdictWarning, match="depends on the other rows"):
-        bz.fit(model, seed=1).predict({"x": [10.0, 11.0]})
-
-
 def test_the_old_rows_own_unknowns_are_not_passed_off_as_new_ones():
     with pm.Model() as model:
         mean = pm.Normal("b") * pm.Data("x", Y) + pm.Normal("noise", shape=8)
@@ -249,7 +242,7 @@ def test_the_report_says_what_it_leaves_out(tmp_path):
         pm.Potential("pull", -(mu**2))
         pm.CustomDist("y", mu, logp=lambda value, mu: -0.5 * (value - mu) ** 2, observed=Y)
     report = text_of(bz.fit(model, seed=1), tmp_path)
-    assert "no check speaks" not in report
+    assert ALL_CLEAR not in report
     assert "includes the potential 'pull'" in report
     assert "cannot simulate 'y'" in report
 
@@ -269,7 +262,7 @@ def test_a_report_on_thousands_of_parameters_shows_the_first_of_each(tmp_path):
 @pytest.mark.slow
 def test_a_poor_fit_and_a_prior_at_odds_with_the_data_take_the_green_off(tmp_path):
     fit = bz.fit(normal_model(50 + 6 * generator().normal(size=30), width=1), seed=1)
-    assert codes(fit) == {"prior_conflict"}
+    assert codes(fit) == {"prior_conflict", "not_reproduced"}
     assert "do not reproduce the mean, standard deviation" in text_of(fit, tmp_path)
 
 

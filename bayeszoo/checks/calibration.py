@@ -123,7 +123,7 @@ def calibrate(
     options = Options.checked(sampler, draws, chains, seed, cores, progress)
     single = replace(options, runtime=Runtime(1, False))
     runs = [replace(single, seed=seed) for seed in spawn_seeds(options.seed, simulations)]
-    if isinstance(model, pm.Model):
+    if isinstance(model, pm.BaseModel):
         if data is not None or not model.observed_RVs or model.potentials:
             raise InputError("A PyMC model needs observed variables, no potentials and no data.")
         results = run_all(partial(_ranks_in_graph, model), runs, options.runtime, "Calibrating")

@@ -23,6 +23,7 @@ from bayeszoo.graphs.problem import Problem
 from bayeszoo.models.base import Model
 from bayeszoo.posterior.fitted import design_for
 from bayeszoo.posterior.sampling import SAMPLERS, Options, as_sampler, draw_from
+from bayeszoo.samplers.admission import admitted
 from bayeszoo.samplers.base import Sampler
 from bayeszoo.samplers.exact import Exact
 from bayeszoo.samplers.modes import find_modes
@@ -159,10 +160,10 @@ class _Bench:
         self.draws: dict[str, Draws] = {}
         self._options = options
         self._by_label: Callable[[xr.DataTree], Draws]
-        if isinstance(model, pm.Model):
+        if isinstance(model, pm.BaseModel):
             if data is not None:
                 raise InputError("A PyMC model holds its own data, so compare_samplers takes none.")
-            problem = Problem(model)
+            problem = admitted(model, options.runtime).problem
             self._graph: Callable[[], pm.Model] = lambda: model
             self._by_label = lambda trace: scalars(trace["posterior"])
             self.subject = f"A PyMC model of {', '.join(rv.name for rv in model.free_RVs)}"

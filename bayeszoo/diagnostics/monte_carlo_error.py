@@ -1,6 +1,7 @@
 """How precisely a trace pins down each quantity, by the measures that suit its sampler."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
@@ -36,12 +37,24 @@ def scalar_names(group: Group) -> list[str]:
         dims = [dim for dim in variable.dims if dim not in ("chain", "draw")]
         places = product(*(coordinate_labels(variable, dim) for dim in dims))
         names += [f"{name}[{', '.join(place)}]" if dims else str(name) for place in places]
-    return names
+    return _distinct(names)
 
 
 def coordinate_labels(array: xr.DataArray | xr.Dataset, dim: Any) -> list[str]:
     index = array.get_index(dim)
-    return list(index.astype(str) if isinstance(index, pd.DatetimeIndex) else map(str, index))
+    return _distinct(index.astype(str) if isinstance(index, pd.DatetimeIndex) else map(str, index))
+
+
+def _distinct(labels: Iterable[str]) -> list[str]:
+    """A label that comes again is numbered: `a`, `a (2)`."""
+    found, counts = dict[str, None](), Counter[str]()
+    for label in labels:
+        numbered = label
+        while numbered in found:
+            counts[label] += 1
+            numbered = f"{label} ({counts[label] + 1})"
+        found[numbered] = None
+    return list(found)
 
 
 def extremes(group: Group) -> Array:

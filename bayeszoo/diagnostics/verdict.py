@@ -143,6 +143,7 @@ def _modes(idata: xr.DataTree) -> Iterator[Finding]:
     yield Finding("several_modes", message, fatal=not covered)
 
 
+@np.errstate(all="ignore")  # a chain that has run off has infinite energies
 def _trajectories(stats: xr.DataTree, name: str) -> Iterator[Finding]:
     divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
     if divergences:

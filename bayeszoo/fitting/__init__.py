@@ -52,7 +52,7 @@ def fit(
     """
     options = Options.checked(sampler, draws, chains, seed, cores, progress)
     result: Fit | PyMCFit
-    if isinstance(model, pm.Model):
+    if isinstance(model, pm.BaseModel):
         if data is not None:
             raise InputError("A PyMC model holds its own data, so give no table: bz.fit(model).")
         result = PyMCFit(OwnPosterior.sample(model, options))

@@ -36,8 +36,8 @@ class PyMCFit(BaseFit[OwnPosterior]):
     @cached_property
     @computation
     def verdict(self) -> Verdict:
-        """Whether the draws can be trusted, with findings on the draws and the priors."""
-        return Verdict((*self._posterior.sampling_verdict.findings, *self._posterior.findings))
+        """Whether the draws can be trusted, with findings on them, the priors and the fit."""
+        return self._posterior.verdict
 
     def draws(self) -> pd.DataFrame:
         """A row for each draw, and a column for each label, such as `theta[Choate]`."""

@@ -4,14 +4,16 @@ import warnings
 from collections.abc import Callable
 
 import pymc as pm
-from pymc.model.fgraph import clone_model
+from pymc.model.fgraph import deepcopy_shared_variable, fgraph_from_model, model_from_fgraph
 from pymc.model.transform.conditioning import remove_value_transforms
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
+from pytensor.tensor.variable import TensorConstant
 
 
 def copied(model: pm.Model) -> pm.Model:
-    """The same model, with copies of its `pm.Data`."""
-    copy = _rebuilt(clone_model, model)
+    """The same model, with copies of all its arrays."""
+    copy = _rebuilt(_with_own_arrays, model)
     for variable, start in model.rvs_to_initial_values.items():
         if not isinstance(start, Variable):  # an expression would lead back to the user's graph
             copy.set_initval(copy[variable.name], start)
@@ -22,6 +24,20 @@ def copied(model: pm.Model) -> pm.Model:
 def untransformed(model: pm.Model) -> pm.Model:
     """A copy whose density takes each variable on the scale that the user wrote it on."""
     return _rebuilt(remove_value_transforms, model)
+
+
+def _with_own_arrays(model: pm.Model) -> pm.Model:
+    """PyMC copies only `pm.Data`, and a constant may be a view of the user's NumPy array."""
+    graph, _ = fgraph_from_model(model)
+    copied_by_pymc = {*model.named_vars, *model.dim_lengths}
+    for variable in list(graph.variables):
+        if isinstance(variable, TensorConstant) and variable.data.ndim:
+            graph.replace(
+                variable, TensorConstant(variable.type, variable.data.copy(), variable.name)
+            )
+        elif isinstance(variable, SharedVariable) and variable.name not in copied_by_pymc:
+            graph.replace(variable, deepcopy_shared_variable(variable), import_missing=True)
+    return model_from_fgraph(graph, mutate_fgraph=True)
 
 
 def _rebuilt(rebuild: Callable[[pm.Model], pm.Model], model: pm.Model) -> pm.Model:

@@ -70,15 +70,16 @@ class Graph:
 
     def function(self, data: Mapping[str, Any] | None = None) -> Callable[..., list[Any]]:
         """A NumPy function of the arguments. `data` replaces shared values by name."""
-        function = _program(self.structure, self.arguments).bind(self._values(data or {}))
+        function = _program(self.structure, self.arguments).bind(self.values(data or {}))
         return partial(_one_by_one, function, self.looped) if self.looped else function
 
     def footprint(self, arguments: Sequence[Any], data: Mapping[str, Any] | None = None) -> int:
         program = _program(self.structure, self.arguments)
         arguments = [a[0] if i < self.looped else a for i, a in enumerate(arguments)]
-        return program.footprint(self._values(data or {}), arguments)
+        return program.footprint(self.values(data or {}), arguments)
 
-    def _values(self, data: Mapping[str, Any]) -> list[Any]:
+    def values(self, data: Mapping[str, Any]) -> list[Any]:
+        """Those of the shared variables, but for any that `data` replaces."""
         return [data[v.name] if v.name in data else v.get_value(borrow=True) for v in self.data]
 
 
@@ -91,7 +92,7 @@ def random_function(
     arguments: Sequence[Tensor], outputs: Sequence[Tensor], *, stabilised: bool = False
 ) -> Callable[..., list[Any]]:
     """A function of a NumPy generator and the arguments, which draws all randomness from it."""
-    sources = [v for v in graph_inputs(outputs) if is_generator(v)]
+    sources = [v for v in graph_inputs(outputs, arguments) if is_generator(v)]
     graph = Graph.of([*sources, *arguments], outputs)
     graph = graph.stabilised() if stabilised else graph
     function, copies = graph.function(), copies_a_generator(flattened(graph.structure))

@@ -15,6 +15,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor import scalar
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.tensor.basic import Split
@@ -49,6 +50,13 @@ def kernel_for(node: Apply) -> Kernel:
     return kernel(node.op, node)
 
 
+def is_foreign(op: Op) -> bool:
+    """Whether it runs a user's own code."""
+    op = getattr(op, "core_op", op)
+    known = type(op).__module__.startswith(("pytensor.", "pymc.", "bayeszoo."))
+    return isinstance(op, FromFunctionOp) or not known
+
+
 @singledispatch
 def kernel(op: Op, node: Apply) -> Kernel:
     """The table of kernels, by the type of operation."""
@@ -75,7 +83,32 @@ def pytensors_own(op: Op, node: Apply) -> Kernel:
                 cells = [[output] for output in compiled()(*operands)]
         return cells[0][0] if len(cells) == 1 else [cell[0] for cell in cells]
 
-    return perform
+    return _guarded(perform, node) if is_foreign(op) else perform
+
+
+def _guarded(perform: Kernel, node: Apply) -> Kernel:
+    """The search for modes goes far out, where a user's solver may fail."""
+
+    def whole(result: Any, kind: Any) -> Any:
+        # A solver that gives up returns what it has so far, and the density is undefined there.
+        is_fixed = getattr(kind, "dtype", None) in float_dtypes and None not in kind.shape
+        is_cut = is_fixed and np.size(result) < np.prod(kind.shape)
+        return np.full(kind.shape, np.nan, kind.dtype) if is_cut else result
+
+    def guarded(*inputs: Any) -> Any:
+        try:
+            results = perform(*inputs)
+        except Exception as error:
+            error.add_note(
+                f"The model's operation {node.op} raised this at {inputs}. Samplers "
+                "also try extreme values: let it return NaN wherever it has no answer."
+            )
+            raise
+        if len(node.outputs) == 1:
+            return whole(results, node.outputs[0].type)
+        return [whole(r, output.type) for r, output in zip(results, node.outputs, strict=True)]
+
+    return guarded
 
 
 def _softplus(x: Array) -> Array:

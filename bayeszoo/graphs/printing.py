@@ -82,7 +82,8 @@ class _Printer:
     def _distribution(self, variable: Tensor) -> str:
         op = variable.owner.op
         kind: Any = type(op)
-        title, names = _title_and_parameters(kind) or (_title(op._print_name[0]), [])
+        printed = getattr(op, "_print_name", [op.name or kind.__name__])[0]
+        title, names = _title_and_parameters(kind) or (_title(printed), [])
         try:
             parameters = op.dist_params(variable.owner)
         except (AttributeError, ValueError):

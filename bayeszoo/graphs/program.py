@@ -21,7 +21,7 @@ from pytensor.tensor.extra_ops import Unique
 from pytensor.tensor.shape import Shape, Shape_i
 
 from bayeszoo.graphs import indexing, linear_algebra  # noqa: F401  They register kernels.
-from bayeszoo.graphs.numpy_ops import Kernel, kernel_for
+from bayeszoo.graphs.numpy_ops import Kernel, is_foreign, kernel_for
 
 type Function = Callable[..., list[Any]]
 type _Code = list[tuple[Kernel, Any, int, list[int]]]
@@ -164,8 +164,8 @@ def has_steady_shapes(op: Op, node: Apply, changing: set[Variable]) -> bool:
     if isinstance(op, Elemwise | DimShuffle | CAReduce) or hasattr(op, "gufunc_signature"):
         return True
     counts = any(not getattr(v.type, "dtype", "").startswith("float") for v in changing)
-    foreign = not type(op).__module__.startswith(("pytensor.", "bayeszoo."))
-    return not (counts or foreign or isinstance(op, ARange | Nonzero | Unique | HasInnerGraph))
+    sized = isinstance(op, ARange | Nonzero | Unique | HasInnerGraph)
+    return not (counts or sized or is_foreign(op))
 
 
 def _execute(code: _Code, memory: list[Any]) -> None:

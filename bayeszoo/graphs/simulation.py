@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import pymc as pm
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.exceptions import TruncationError
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.utils import replace_rvs_by_values
 
@@ -14,6 +15,10 @@ from bayeszoo._support.process_settings import computation
 from bayeszoo.errors import InputError, listing
 from bayeszoo.graphs.graph import Tensor, evaluate, random_function
 from bayeszoo.graphs.randomness import is_random
+
+# What a draw raises if there is only a density, if parameters overflow or are not whole numbers,
+# or if a truncation rejects nearly everything.
+UNDRAWABLE = NotImplementedError, ValueError, TypeError, ArithmeticError, TruncationError
 
 
 def improper(model: pm.Model) -> list[str]:
@@ -38,11 +43,15 @@ def require_proper(model: pm.Model, purpose: str) -> None:
 
 @computation
 def starting_values(model: pm.Model, strategy: str = "support_point") -> Callable[..., list[Array]]:
-    """A function of a generator that gives the value variables: PyMC's start, or a `prior` draw."""
+    """A function of a generator that gives the value variables: PyMC's start, or a `prior` draw.
+
+    A variable with a flat prior always takes its start.
+    """
+    flat = {model[name]: "support_point" for name in improper(model)}
     values = make_initial_point_expression(
         free_rvs=model.free_RVs,
         rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies={} if strategy == "prior" else model.rvs_to_initial_values,
+        initval_strategies=flat if strategy == "prior" else model.rvs_to_initial_values,
         default_strategy=strategy,
         return_transformed=True,
     )

@@ -66,8 +66,8 @@ class Posterior:
         return self.by_label
 
     @property
-    def degrees_of_freedom(self) -> float:
-        """Those of a robust standard deviation."""
+    def degrees_of_freedom(self) -> float | Array:
+        """Those of the robust standard deviations: one for all, or one for each label."""
         return np.inf
 
     @property
@@ -96,7 +96,7 @@ class Posterior:
         influences = self.over_observations(
             lambda log_likelihood, _: log_likelihood.T @ centred, "Robust intervals"
         )
-        return self._covariance_from(np.concatenate(influences))
+        return jackknife_covariance(np.concatenate(influences))
 
     @property
     def robust_deviations(self) -> Array:
@@ -133,9 +133,6 @@ class Posterior:
         """One that repeats neither the numbers that made the draws, nor another fit's."""
         stream = int(self.idata.attrs.get("stream", 0))  # files of formats 1 and 2 have none
         return (self.options.seed if seed is None else chosen_seed(seed)) + 2**64 + (stream << 96)
-
-    def _covariance_from(self, influences: Array) -> Array:
-        return jackknife_covariance(influences)
 
     def _require_independent_observations(self) -> None:
         """Refuse robust intervals, if they have no meaning for this posterior."""

@@ -20,12 +20,14 @@ from bayeszoo.graphs.digest import digest
 from bayeszoo.graphs.graph import evaluate
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.posterior.auto import cheapest_that_passes
-from bayeszoo.samplers.base import SAMPLE_DIMS, Run, Sampler, labelled
+from bayeszoo.samplers.admission import admitted
+from bayeszoo.samplers.base import Run, Sampler, labelled
 from bayeszoo.samplers.exact import Exact
 from bayeszoo.samplers.hmc import HMC
 from bayeszoo.samplers.importance import ImportanceSampling
 from bayeszoo.samplers.metropolis import MetropolisHastings
 from bayeszoo.samplers.nuts import NUTS
+from bayeszoo.samplers.propriety import refuse_runaways
 from bayeszoo.samplers.target import Target
 
 SAMPLERS: dict[str, type[Sampler]] = {
@@ -97,7 +99,7 @@ def sample(
         VerdictWarning: If the draws cannot be trusted.
     """
     options = Options.checked(sampler, draws, chains, seed, cores, progress)
-    if not isinstance(pymc_model, pm.Model):
+    if not isinstance(pymc_model, pm.BaseModel):
         raise InputError(f"Expected a pm.Model, not {pymc_model!r}. For the zoo's, use bz.fit.")
     trace, verdict = draw_from_graph(pymc_model, options)
     warn_unless_ok(verdict)
@@ -106,12 +108,12 @@ def sample(
 
 def draw_from_graph(model: pm.Model, options: Options) -> tuple[xr.DataTree, Verdict]:
     """Sample a user's model. The trace has its observed data too."""
-    if taken := [name for name in (*model.named_vars, *model.coords) if name in SAMPLE_DIMS]:
-        raise InputError(f"Every trace has an axis named {taken[0]!r}. Rename yours in the model.")
-    target = Target(Problem(model), options.runtime)
+    target = admitted(model, options.runtime)
     # Data that a Python function holds are not in the graph, and show only in its density.
     stream = digest(model, target.log_density(target.start[None]))
     trace, verdict = draw_from(target, options, stream)
+    if not verdict.ok:
+        refuse_runaways(target, trace)
     if model.observed_RVs:
         values = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs])
         observed = {rv.name: v[None] for rv, v in zip(model.observed_RVs, values, strict=True)}

@@ -1,27 +1,22 @@
 """The report on a PyMC model of the user's own."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayeszoo._support import display
-from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import counted, percent
-from bayeszoo.data.responses import MAX_CLASSES, Classes, Continuous, Counts, Response
-from bayeszoo.diagnostics.monte_carlo_error import coordinate_labels
-from bayeszoo.diagnostics.statistics import check_statistics
+from bayeszoo.diagnostics.statistics import CHECKED_RANGE
 from bayeszoo.errors import InputError, listing
 from bayeszoo.figures import parameters
 from bayeszoo.figures.predictive import predictive_check
 from bayeszoo.fitting import PyMCFit, subject
+from bayeszoo.posterior.own.checks import Check
 from bayeszoo.posterior.own.posterior import OwnPosterior
 from bayeszoo.reports.document import Bullets, Code, Document, Paragraph, Picture, Section, Table
 from bayeszoo.reports.draws import (
     ALL_CLEAR,
-    CHECKED_RANGE,
     Blocks,
     DrawPlots,
     banner,
@@ -30,33 +25,6 @@ from bayeszoo.reports.draws import (
 )
 
 MAX_ROWS, ROWS_OF_A_LARGE_VARIABLE = 60, 8
-# A vector with so many entries or fewer has a check for each.
-MAX_ENTRIES = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Check:
-    """Observed values beside those that the model simulates, which are (draw, value)."""
-
-    response: Response
-    observed: Array
-    simulated: Array
-
-    @cached_property
-    def statistics(self) -> pd.DataFrame:
-        table = check_statistics(self.observed, self.simulated, self.response, CHECKED_RANGE)
-        inside = table["observed"].between(table["lower"], table["upper"])
-        table = table.drop(columns="p_value").assign(reproduced=inside)
-        return table if len(self.observed) > 1 else table.head(1)
-
-    @property
-    def missed(self) -> str:
-        return ", ".join(self.statistics.index[~self.statistics["reproduced"]])
-
-    def picture(self, name: str) -> Picture | None:
-        if len(self.observed) < 3 or not np.ptp(self.observed.astype(float)):
-            return None
-        return Picture(name, *predictive_check(self.response, self.observed, self.simulated))
 
 
 class OwnPlots(DrawPlots[OwnPosterior]):
@@ -77,12 +45,9 @@ class OwnPlots(DrawPlots[OwnPosterior]):
             2 * MAX_ROWS
         )
 
-    @cached_property
-    def checks(self) -> list[Check]:
-        return [check for name in self.posterior.simulated for check in self._checks_of(name)]
-
     def predictive(self) -> Picture | None:
-        return self.checks[0].picture("predictive") if self.checks else None
+        checks = self.posterior.checks
+        return _picture(checks[0], "predictive") if checks else None
 
     def prior_posterior(self) -> Picture | None:
         if not (prior := self.posterior.prior):
@@ -94,26 +59,6 @@ class OwnPlots(DrawPlots[OwnPosterior]):
         )
         figure = parameters.prior_and_posterior(prior, shown)
         return Picture("prior_posterior", figure, caption + part_shown(len(shown), total))
-
-    def _checks_of(self, name: str) -> Iterator[Check]:
-        posterior, kind = self.posterior, self.posterior.outline.observed[name]
-        observed = posterior.by_unit(name)[posterior.checked_places(name)]
-        simulated = posterior.simulated[name]
-        if not (observed.size and np.isfinite(simulated).all()):
-            return
-        if 1 < observed.shape[1] <= MAX_ENTRIES:
-            seen = posterior.observed[name]
-            for i, entry in enumerate(coordinate_labels(seen, seen.dims[-1])):
-                yield Check(Continuous(f"{name}[…, {entry}]"), observed[:, i], simulated[:, :, i])
-            return
-        observed, simulated = observed.ravel(), simulated.reshape(len(simulated), -1)
-        top = int(max(observed.max(), simulated.max(), 1)) if kind == "classes" else MAX_CLASSES
-        if top < MAX_CLASSES:
-            yield Check(Classes(name, tuple(range(top + 1))), observed.astype(int), simulated)
-        elif kind == "counts" and min(observed.min(), simulated.min()) >= 0:
-            yield Check(Counts(name), observed.astype(int), simulated)
-        else:
-            yield Check(Continuous(name), observed, simulated)
 
 
 def own_document(fit: PyMCFit, prob: float) -> Document:
@@ -131,22 +76,16 @@ def own_document(fit: PyMCFit, prob: float) -> Document:
 
 
 def trust(plots: OwnPlots) -> Blocks:
-    failed = (
-        f"Data simulated by the model do not reproduce the {check.missed} of "
-        f"{check.response.label}. Averages may still be right, but do not rely on predictions of "
-        "single observations."
-        for check in plots.checks
-        if check.missed
-    )
-    all_clear = ALL_CLEAR if plots.checks else "Yes. The computation is sound."
-    yield from banner(plots.fit.verdict, failed, all_clear)
+    checks = plots.posterior.checks
+    all_clear = ALL_CLEAR if checks else "Yes. The computation is sound."
+    yield from banner(plots.fit.verdict, all_clear=all_clear)
     omissions = list(plots.posterior.outline.omissions)
-    checked = {check.response.label.partition("[…")[0] for check in plots.checks}
+    checked = {check.response.label.partition("[…")[0] for check in checks}
     if unchecked := [name for name in plots.posterior.outline.observed if name not in checked]:
         omissions.append(
             f"The model cannot simulate {listing(unchecked)}, so its fit to them is not checked."
         )
-    elif not plots.checks:
+    elif not checks:
         omissions.append("The model has no observed variable, so its fit to data is not checked.")
     yield from map(Paragraph, omissions)
 
@@ -175,17 +114,16 @@ def _checks(plots: OwnPlots) -> Blocks:
         used, total = len(posterior.checked_places(name)), len(posterior.by_unit(name))
         if used < total:
             yield Paragraph(f"The check of {name} uses {used:,} of {total:,}, chosen at random.")
-    for i, check in enumerate(plots.checks):
-        outcome = (
-            f"does not reproduce the {check.missed}" if check.missed else "reproduces them all"
-        )
+    for i, check in enumerate(posterior.checks):
+        missed = ", ".join(check.statistics.index[~check.statistics["reproduced"]])
+        outcome = f"does not reproduce the {missed}" if missed else "reproduces them all"
         yield Paragraph(
             f"Statistics of {check.response.label}, and their {percent(CHECKED_RANGE)} range in "
             f"simulation. The model {outcome}."
         )
         answers = check.statistics["reproduced"].map({True: "yes", False: "no"})
         yield Table(display.readable(check.statistics.assign(reproduced=answers)))
-        yield check.picture(f"predictive_{i}")
+        yield _picture(check, f"predictive_{i}")
     try:
         loo = posterior.loo
     except InputError as refusal:
@@ -193,6 +131,12 @@ def _checks(plots: OwnPlots) -> Blocks:
     else:
         over = counted(len(loo.pointwise), "observation")
         yield Paragraph(f"Leave-one-out, over {over}: {loo!r}")
+
+
+def _picture(check: Check, name: str) -> Picture | None:
+    if len(check.observed) < 3 or not np.ptp(check.observed.astype(float)):
+        return None
+    return Picture(name, *predictive_check(check.response, check.observed, check.simulated))
 
 
 def _provenance(plots: OwnPlots) -> Blocks:

@@ -10,6 +10,7 @@ type Slopes = Callable[[Array], tuple[Array, Array]]
 
 MAX_PASSES = 80
 MEMORY = 10
+MAX_RESCALINGS = 30
 LEVEL = 1e-2  # a slope below this, for each unit of distance, counts as none
 
 
@@ -72,3 +73,23 @@ def _newton_steps(gradients: Array, moves: Array, changes: Array) -> Array:
     for i in remembered:
         steps += (shares[i] - inverses[i] * np.vecdot(changes[i], steps)[:, None]) * moves[i]
     return steps
+
+
+@np.errstate(all="ignore")
+def axis_scales(log_density: Callable[[Array], Array], point: Array) -> Array:
+    """On each axis, about the distance over which the density bends by one unit."""
+    centre = log_density(point[None])[0]
+    # Far from the mode the density is so large that a bend of one unit is lost in rounding.
+    wanted = max(1.0, 1e-9 * abs(centre))
+    scales = np.ones(len(point))
+    unsettled = np.arange(len(point))
+    for _ in range(MAX_RESCALINGS):
+        steps = np.diag(scales)[unsettled]
+        sides = log_density(np.concatenate([point - steps, point + steps]))
+        bend = np.abs(2 * centre - sides.reshape(2, -1).sum(axis=0))
+        factors = np.clip(np.nan_to_num(np.sqrt(wanted / bend), nan=1), 1e-2, 1e3)
+        scales[unsettled] *= factors
+        unsettled = unsettled[np.abs(np.log(factors)) > 1]
+        if not len(unsettled):
+            break
+    return scales

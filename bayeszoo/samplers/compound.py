@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.graphs.simulation import improper
+from bayeszoo.graphs.simulation import UNDRAWABLE, improper
 from bayeszoo.samplers.base import Run
-from bayeszoo.samplers.pymc_rivals import PyMCSampler
+from bayeszoo.samplers.pymc_rivals import PyMCSampler, interruptible_sample
 from bayeszoo.samplers.target import Target
 
 TRIED_STARTS = 20
@@ -47,7 +46,7 @@ class Compound(PyMCSampler):
         return self._trace(target, run, draws, stats, thin=self.thin)
 
     def _run(self, **options: Any) -> xr.DataTree:
-        return pm.sample(**options)
+        return interruptible_sample(**options)
 
 
 def _discrete_start(target: Target, rng: np.random.Generator) -> dict[str, Array]:
@@ -55,7 +54,7 @@ def _discrete_start(target: Target, rng: np.random.Generator) -> dict[str, Array
     model = target.model
     is_discrete = [value in model.discrete_value_vars for value in model.value_vars]
     drawn = np.repeat(is_discrete, [like.size for _, like in target.layout])
-    with suppress(NotImplementedError):  # a custom prior may have no way to draw
+    with suppress(*UNDRAWABLE):
         for _ in range(0 if improper(model) else TRIED_STARTS):
             point = np.where(drawn, target.prior_draws(1, rng)[0], target.start)
             if np.isfinite(target.log_density(point[None])[0]):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.samplers.modes import axis_scales, find_modes
+from bayeszoo.samplers.climbing import axis_scales
+from bayeszoo.samplers.modes import find_modes
 from bayeszoo.samplers.proposals import Component, Mixture
 from bayeszoo.samplers.target import Target
 

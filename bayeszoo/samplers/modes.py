@@ -1,6 +1,5 @@
 """Where a posterior is, and its shape there: the start of every sampler."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.errors import InputError
-from bayeszoo.graphs.simulation import improper
-from bayeszoo.samplers.climbing import Slopes, climb
+from bayeszoo.graphs.simulation import UNDRAWABLE, improper
+from bayeszoo.samplers.climbing import Slopes, axis_scales, climb
 from bayeszoo.samplers.target import Target
 
 MAX_ROUNDS = 30
@@ -158,26 +157,6 @@ def _takes_gradients(target: Target, exact: bool) -> bool:
     return exact or not (target.is_small or target.missing_gradient)
 
 
-@np.errstate(all="ignore")
-def axis_scales(log_density: Callable[[Array], Array], point: Array) -> Array:
-    """On each axis, about the distance over which the density bends by one unit."""
-    centre = log_density(point[None])[0]
-    # Far from the mode the density is so large that a bend of one unit is lost in rounding.
-    wanted = max(1.0, 1e-9 * abs(centre))
-    scales = np.ones(len(point))
-    unsettled = np.arange(len(point))
-    for _ in range(MAX_ROUNDS):
-        steps = np.diag(scales)[unsettled]
-        sides = log_density(np.concatenate([point - steps, point + steps]))
-        bend = np.abs(2 * centre - sides.reshape(2, -1).sum(axis=0))
-        factors = np.clip(np.nan_to_num(np.sqrt(wanted / bend), nan=1), 1e-2, 1e3)
-        scales[unsettled] *= factors
-        unsettled = unsettled[np.abs(np.log(factors)) > 1]
-        if not len(unsettled):
-            break
-    return scales
-
-
 def _climbed(target: Target, origin: Array, root: Array, starts: Array, home: float = 0) -> Array:
     """The tops above the points `origin + root @ start`."""
     if not len(starts):
@@ -209,7 +188,7 @@ def _dispersed(target: Target, mode: Mode, rng: np.random.Generator) -> Array:
     starts = [*known, mode.point + offsets, mode.point - offsets]
     starts.append(target.start + rng.uniform(-2, 2, (4, len(target.start))))
     if not (improper(target.model) or target.problem.reparameterisations):
-        with suppress(NotImplementedError):  # a custom prior may have no way to draw
+        with suppress(*UNDRAWABLE):
             starts.append(target.prior_draws(8, rng))
     points = np.concatenate(starts)
     return points[np.isfinite(target.log_density(points))]

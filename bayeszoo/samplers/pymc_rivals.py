@@ -12,6 +12,34 @@ import xarray as xr
 from bayeszoo.samplers.base import Run, Sampler
 from bayeszoo.samplers.target import Target
 
+TUNE = 1000
+
+
+class _ChainCutShortError(Exception):
+    pass
+
+
+def interruptible_sample(*, draws: int, chains: int, **options: Any) -> xr.DataTree:
+    """`pm.sample` on one core. That takes Ctrl-C to end one chain, and goes on to the next."""
+    steps = 0
+
+    def count(trace: Any, draw: Any) -> None:
+        nonlocal steps
+        if steps < draw.chain * (TUNE + draws):
+            raise _ChainCutShortError
+        steps += 1
+
+    try:
+        trace = pm.sample(draws, tune=TUNE, chains=chains, callback=count, **options)
+    except _ChainCutShortError:
+        raise KeyboardInterrupt from None
+    except ValueError as error:
+        if "Not enough samples" not in str(error):
+            raise
+    if steps < chains * (TUNE + draws):
+        raise KeyboardInterrupt
+    return trace
+
 
 @dataclass(frozen=True, kw_only=True)
 class PyMCSampler(Sampler):
@@ -49,7 +77,7 @@ class PyMCMetropolis(PyMCSampler):
     name = "pymc-metropolis"
 
     def _run(self, **options: Any) -> xr.DataTree:
-        return pm.sample(step=pm.Metropolis(), **options)
+        return interruptible_sample(step=pm.Metropolis(), **options)
 
 
 class PyMCSequentialMonteCarlo(PyMCSampler):

@@ -14,8 +14,9 @@ from bayeszoo._support.runtime import Runtime
 from bayeszoo.errors import InputError, listing, require_choice, require_count
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Problem
+from bayeszoo.samplers.climbing import axis_scales
 from bayeszoo.samplers.metropolis import PROPOSALS, Plan
-from bayeszoo.samplers.modes import axis_scales, find_modes
+from bayeszoo.samplers.modes import find_modes
 from bayeszoo.samplers.moves import (
     Independence,
     IntegerWalk,

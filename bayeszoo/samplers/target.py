@@ -184,13 +184,13 @@ class Target:
 
     def named(self, points: Array) -> dict[str, Array]:
         """The model's own variables and noiseless deterministics at each row of `points`."""
-        names = [variable.name for variable in self._reported]
+        names = [variable.name for variable in self.reported]
         parts = [self._constrain(*self.unflatten(points[b])) for b in blocks(len(points), 1024)]
         return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
     def completed(self, draws: dict[str, Array]) -> dict[str, Array]:
         """Draws of the model's free variables, with any deterministics that they lack."""
-        if missing := [v for v in self._reported if v.name not in draws]:
+        if missing := [v for v in self.reported if v.name not in draws]:
             function = Graph.of(self.model.free_RVs, missing).stabilised().batched().function()
             values = function(*(draws[rv.name] for rv in self.model.free_RVs))
             draws = draws | {v.name: value for v, value in zip(missing, values, strict=True)}
@@ -242,7 +242,7 @@ class Target:
         model, weights = self.model, self.problem.row_weights
         jacobian = self._kind == "posterior"
         free = [] if self._kind == "likelihood" else self.free
-        terms = _log_densities(model, [*free, *self._observed], jacobian)
+        terms = log_densities(model, [*free, *self._observed], jacobian)
         prior, observed = _total(terms[: len(free)]), terms[len(free) :]
         for reparameterisation in self.problem.reparameterisations:
             prior = graph_replace(
@@ -325,7 +325,7 @@ class Target:
         return total
 
     @property
-    def _reported(self) -> list[Tensor]:
+    def reported(self) -> list[Tensor]:
         """The unobserved variables that a point determines, in the order of their creation."""
         unobserved = {*self.model.free_RVs, *self.model.deterministics}
         determined = unobserved.difference(random_deterministics(self.model))
@@ -333,14 +333,14 @@ class Target:
 
     @cached_property
     def _constrain(self) -> Function:
-        outputs = self._reparameterised(self.model.replace_rvs_by_values(self._reported))
+        outputs = self._reparameterised(self.model.replace_rvs_by_values(self.reported))
         # A deterministic may need stabilising, which takes time. PyMC's transforms do not.
         if self.model.deterministics:
             return self._graph(outputs).batched().function()
         return Graph.of(self.model.value_vars, outputs).batched().function()
 
 
-def _log_densities(model: pm.Model, variables: list[Tensor], jacobian: bool) -> list[Tensor]:
+def log_densities(model: pm.Model, variables: list[Tensor], jacobian: bool = True) -> list[Tensor]:
     try:
         return model.logp(variables, jacobian=jacobian, sum=False)
     except ValueError as error:

@@ -37,7 +37,7 @@ def packed(posterior: OwnPosterior) -> tuple[xr.DataTree, dict[str, Any]]:
         "loo": loo,
         "simulated": list(posterior.simulated),
         "prior": list(posterior.prior),
-        "model_findings": [asdict(finding) for finding in posterior.findings],
+        "model_findings": [asdict(finding) for finding in posterior.prior_findings],
     }
 
 

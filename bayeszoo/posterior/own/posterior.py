@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import cloudpickle
@@ -16,14 +17,16 @@ from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.runtime import blocks
 from bayeszoo.diagnostics.loo import Loo
-from bayeszoo.diagnostics.monte_carlo_error import scalar_names
+from bayeszoo.diagnostics.monte_carlo_error import coordinate_labels, scalar_names
+from bayeszoo.diagnostics.statistics import not_reproduced
 from bayeszoo.errors import InputError, listing
-from bayeszoo.findings import Finding
+from bayeszoo.findings import Finding, Verdict
 from bayeszoo.graphs.copying import copied, untransformed
 from bayeszoo.graphs.given_draws import log_densities, simulate
 from bayeszoo.graphs.graph import random_function
-from bayeszoo.graphs.simulation import altered_priors, improper
+from bayeszoo.graphs.simulation import UNDRAWABLE, altered_priors, improper
 from bayeszoo.posterior.base import Pointwise, Posterior
+from bayeszoo.posterior.own.checks import Check, checks_of
 from bayeszoo.posterior.own.outline import Outline
 from bayeszoo.posterior.own.prior_conflict import prior_conflict
 from bayeszoo.posterior.sampling import Options, draw_from_graph
@@ -108,7 +111,12 @@ class OwnPosterior(Posterior):
         return {name: self.stacked[name][chosen] for name in self.outline.free}
 
     def labels_of(self, name: str) -> list[str]:
-        return scalar_names(self.idata["posterior"].dataset[[name]])
+        return self._labels[name]
+
+    @cached_property
+    def _labels(self) -> dict[str, list[str]]:
+        labels = iter(self.by_label)
+        return {name: list(islice(labels, draws[0].size)) for name, draws in self.stacked.items()}
 
     @property
     def observed(self) -> xr.Dataset:
@@ -122,8 +130,14 @@ class OwnPosterior(Posterior):
         return self.kept.get("fingerprint") or self._log_joint()
 
     @cached_property
-    def findings(self) -> list[Finding]:
-        """Those about the model, which never change whether the draws can be trusted."""
+    def verdict(self) -> Verdict:
+        """Findings about the model never change whether the draws can be trusted."""
+        checks = self.checks if self.sampling_verdict.ok else []
+        misfits = [f for c in checks for f in not_reproduced(c.statistics, c.response.label)]
+        return Verdict((*self.sampling_verdict.findings, *self.prior_findings, *misfits))
+
+    @cached_property
+    def prior_findings(self) -> list[Finding]:
         if "findings" in self.kept:
             return self.kept["findings"]
         return list(prior_conflict(self._plain, self.stacked)) if self.sampling_verdict.ok else []
@@ -192,12 +206,21 @@ class OwnPosterior(Posterior):
                 simulated[name] = np.array([self.by_unit(name, t)[places] for t in tables])
         return simulated
 
+    @cached_property
+    def checks(self) -> list[Check]:
+        checks = list[Check]()
+        for name, simulated in self.simulated.items():
+            seen, observed = self.observed[name], self.by_unit(name)[self.checked_places(name)]
+            entries = coordinate_labels(seen, seen.dims[-1]) if observed.shape[1] > 1 else []
+            checks += checks_of(name, self.outline.observed[name], entries, observed, simulated)
+        return checks
+
     def replicates(self, name: str, count: int, rng: np.random.Generator) -> Array | None:
-        """An observed variable simulated anew, unless it is only a density."""
+        """An observed variable simulated anew, unless PyMC cannot draw it."""
         model = self.plain_graph_for("Simulating data")
         try:
             tables = simulate(model, model[name], self.thinned(count), rng)
-        except NotImplementedError:
+        except UNDRAWABLE:
             return None
         return tables if tables.shape[1:] == self.observed[name].shape else None
 
@@ -212,7 +235,7 @@ class OwnPosterior(Posterior):
         draw = random_function([], variables)
         try:
             columns = zip(*(draw(rng) for _ in range(count)), strict=True)
-        except (NotImplementedError, ValueError):  # only a density, or so wide that it overflows
+        except UNDRAWABLE:
             return {}
         return {rv.name: np.array(values) for rv, values in zip(variables, columns, strict=True)}
 

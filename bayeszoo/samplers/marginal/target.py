@@ -8,10 +8,10 @@ import numpy as np
 from bayeszoo._support.arrays import Array
 from bayeszoo.gaussian import LOG_TAU
 from bayeszoo.graphs.graph import Tensor
+from bayeszoo.samplers.climbing import axis_scales
 from bayeszoo.samplers.marginal.forest import IMPOSSIBLE
 from bayeszoo.samplers.marginal.quadrature import Quadrature
 from bayeszoo.samplers.marginal.skew import Unskewing
-from bayeszoo.samplers.modes import axis_scales
 from bayeszoo.samplers.target import Function, Target
 
 # The step of a difference, as a share of the distance over which the density bends.
@@ -35,7 +35,7 @@ class MarginalTarget(Target):
         problem = replace(whole.problem, reparameterisations=kept, standard=1, nesting=None)
         super().__init__(problem, whole.runtime)
         self._evaluated = whole._evaluated
-        self.quadrature = Quadrature.of(nesting, self._reported)
+        self.quadrature = Quadrature.of(nesting, self.reported)
         self.unskewing = Unskewing(np.zeros(0, int), np.zeros(0))
 
     @property
@@ -87,7 +87,7 @@ class MarginalTarget(Target):
     def named(self, points: Array, *, with_effects: bool = True) -> dict[str, Array]:
         points, quadrature = self.padded(points), self.quadrature
         values = self.inputs_at(points)
-        named = {v.name: value for v, value in zip(self._reported, values, strict=False)}
+        named = {v.name: value for v, value in zip(self.reported, values, strict=False)}
         if not with_effects:
             return named
         for variable, term in zip(self.effects, quadrature.nesting.terms, strict=True):
@@ -113,8 +113,8 @@ class MarginalTarget(Target):
         return STEP * axis_scales(self.log_density, self.start)
 
     @property
-    def _reported(self) -> list[Tensor]:
-        return [variable for variable in super()._reported if variable not in self.effects]
+    def reported(self) -> list[Tensor]:
+        return [variable for variable in super().reported if variable not in self.effects]
 
     @property
     def _observed(self) -> list[Tensor]:
