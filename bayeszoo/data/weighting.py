@@ -142,12 +142,8 @@ class Survey:
                 f"The rows with weight lie in only {count}, so the standard errors are "
                 "themselves unsure, and the intervals may be too narrow.",
             )
-        elif thin := list(self._thin_levels(factors)):
-            yield Finding(
-                "few_clusters",
-                f"Only one or two rows or clusters have {listing(thin, 5)}, so the design cannot "
-                "show how much they vary, and their intervals are too narrow. Merge rare levels.",
-            )
+        else:
+            yield from self._thin_levels(factors)
         if has_groups:
             yield Finding(
                 "weighted_groups",
@@ -156,10 +152,24 @@ class Survey:
                 "out the term, and name those groups in clusters=.",
             )
 
-    def _thin_levels(self, factors: Mapping[str, Any]) -> Iterator[str]:
+    def _thin_levels(self, factors: Mapping[str, Any]) -> Iterator[Finding]:
+        """A level's own effect absorbs the deviations of the one or two clusters that have it."""
         for name, levels in factors.items():
             counts = pd.Series(self.clusters).groupby(levels, observed=True).nunique()
-            yield from (f"{name} = {level_name(level)}" for level in counts.index[counts < 3])
+            if len(counts) == counts.sum() == np.count_nonzero(self._cluster_weights):
+                yield Finding(
+                    "few_clusters",
+                    f"The levels of {name!r} are the clusters themselves, so their own intervals "
+                    "and the intercept's are too narrow. Those of the other terms hold.",
+                    note=True,
+                )
+            elif len(thin := counts.index[counts < 3]):
+                yield Finding(
+                    "few_clusters",
+                    f"Only one or two rows or clusters have {listing(map(level_name, thin), 5)} "
+                    f"in {name!r}, so the design cannot show how much they vary, and their "
+                    "intervals are too narrow. Merge rare levels.",
+                )
 
     @property
     def _spare_clusters(self) -> int:

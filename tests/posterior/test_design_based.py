@@ -96,7 +96,9 @@ def test_too_few_clusters_with_weight_are_refused_or_flagged():
     three = table.assign(w=1.0 * table["psu"].isin([0, 10, 20]))
     assert "only 3 clusters" in message(bz.fit(MODEL, three, seed=1), "few_clusters")
     rare = table.assign(g=table["g"].mask(table["psu"] == 7, "c"))
-    assert "g = c" in message(bz.fit(MODEL, rare, seed=1), "few_clusters")
+    assert "'c' in 'g'" in message(bz.fit(MODEL, rare, seed=1), "few_clusters")
+    (absorbed,) = replace(MODEL, formula="y ~ x + C(psu)").design(table).findings
+    assert (absorbed.code, absorbed.note) == ("few_clusters", True)
 
 
 def test_an_estimate_that_few_clusters_decide_has_few_degrees_of_freedom():

@@ -20,6 +20,8 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import PIECES, Times
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.findings import Finding
+from bayeszoo.formula.expressions import quoted
+from bayeszoo.formula.foreign_calls import STRATIFIED
 from bayeszoo.formula.functions import Constants
 from bayeszoo.formula.terms import response_of
 from bayeszoo.graphs.graph import Tensor
@@ -71,6 +73,11 @@ class Survival(Regression):
 
     def __post_init__(self) -> None:
         require_choice("distribution", self.distribution, NOISES)
+        if isinstance(self.strata, str) and self.sampling_weights is None:
+            raise InputError(
+                "strata is part of a survey's design, and needs sampling_weights. If you mean a "
+                f"stratified model, {STRATIFIED.format(quoted(self.strata))}."
+            )
         super().__post_init__()
         if self.event is None and self.until is None:
             raise InputError(
