@@ -141,7 +141,8 @@ class _Test:
         least = np.minimum(
             MIN_GAP * np.sqrt(totals(variance) * totals(1.0)), MIN_LOG_RATIO * totals(variance)
         )
-        matters = (gaps > least) & (errors > 2)
+        # A small cell's gap may be chance, unless it is the one that the test has found.
+        matters = (gaps > least) & (errors >= min(2, errors.max()))
         worst = np.lexsort([errors, matters])[-1]
         return bool(matters[worst]), float(errors[worst]), np.flatnonzero(every == worst)
 
