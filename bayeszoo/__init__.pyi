@@ -49,8 +49,8 @@ from .questions.curves import function_draws as function_draws
 from .questions.curves import function_moments as function_moments
 from .questions.curves import group_effects as group_effects
 from .questions.decisions import decide as decide
+from .questions.dependence import partial_dependence as partial_dependence
 from .questions.effects import effects as effects
-from .questions.effects import partial_dependence as partial_dependence
 from .questions.expectation import expectation as expectation
 from .questions.means import contrasts as contrasts
 from .questions.means import means as means

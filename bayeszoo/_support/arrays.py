@@ -2,6 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
+
+
+def evenly_spaced(count: int, total: int) -> Array:
+    """The positions of at most `count` out of `total`."""
+    count = min(count, total)
+    return np.arange(count) * total // count

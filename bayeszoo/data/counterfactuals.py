@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.data.design import Design
+from bayeszoo.data.kinds import Levels
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.terms import bare_name
 from bayeszoo.errors import InputError
@@ -24,17 +25,12 @@ class Counterfactuals:
 
     def with_values(self, values: Mapping[str, Any]) -> Rows:
         """With each of these columns at one value on all rows."""
-        return self.with_columns(self.typed(values))
+        return self.with_columns(self.typed(values)) if values else self._unchanged
 
     def typed(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Each value as a whole column, read as in training."""
-        everywhere, columns = np.zeros(len(self.table), int), {}
-        for name, value in values.items():
-            typed = pd.Series(self.design.kinds[name].read(pd.Series([value], name=name)))
-            if typed.isna().any():
-                raise InputError(f"{name!r} cannot be set to {value!r}.")
-            columns[name] = typed.array[everywhere]
-        return columns
+        everywhere = np.zeros(len(self.table), int)
+        return {k: typed_cell(self.design, k, v).array[everywhere] for k, v in values.items()}
 
     def with_columns(self, columns: Mapping[str, Any]) -> Rows:
         """With these typed columns in place of the table's own."""
@@ -68,6 +64,18 @@ class Counterfactuals:
             if not others and factor.is_column and factor not in self.design.levels
             if seen[factor.label] == 1
         }
+
+
+def typed_cell(design: Design, name: str, value: Any) -> pd.Series:
+    """A column that holds this one value, read as in training."""
+    kind = design.kinds[name]
+    if isinstance(kind, Levels) and isinstance(value, str) and value in kind.levels:
+        # Reading text costs more than the predictions of a small table do.
+        return pd.Series(pd.Categorical([value], list(kind.levels), kind.ordered))
+    typed = pd.Series(kind.read(pd.Series([value], name=name)))
+    if typed.isna().any():
+        raise InputError(f"{name!r} cannot be set to {value!r}.")
+    return typed
 
 
 def has_levels(design: Design, name: str) -> bool:

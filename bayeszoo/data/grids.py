@@ -49,7 +49,20 @@ def grid_of(design: Design, name: str, points: int, one_cycle: bool = False) -> 
     # An imputed value may lie beyond the data.
     if cycle is None and design.gaps and name in design.gaps.positions:
         column = design.gaps.seen(name)
+    if cycle is None and is_geometric(column):
+        zero = [0.0] * bool(column.min() == 0)
+        return (
+            zero + np.geomspace(column[column > 0].min(), column.max(), points - len(zero)).tolist()
+        )
     return np.linspace(column.min(), column.max(), points).tolist()
+
+
+def is_geometric(column: pd.Series) -> bool:
+    """Whether it spans orders of magnitude, as doses do, so that an even axis would hide most."""
+    if column.dtype.kind != "f" or column.min() < 0:
+        return False
+    values = np.unique(column[column > 0])
+    return len(values) > 2 and values[-1] > max(100 * values[0], 20 * np.median(values))
 
 
 def even_grid(

@@ -3,6 +3,7 @@
 import numpy as np
 from arviz_stats.base import array_stats
 
+from bayeszoo._support import pareto
 from bayeszoo._support.arrays import Array
 from bayeszoo.errors import require_between
 
@@ -23,6 +24,41 @@ def equal_tailed(draws: Array, prob: float) -> Array:
     return np.moveaxis(below + (above - below) * (positions % 1), -1, 0)
 
 
+def quantiles(draws: Array, levels: Array) -> Array:
+    """Of one quantity, whose draws may be infinite, or NaN where even their side is unknown."""
+    ordered = np.sort(draws)
+    if unknown := int(np.isnan(ordered).sum()):
+        sides = np.full(unknown // 2, -np.inf), np.full(unknown - unknown // 2, np.inf)
+        ordered = np.r_[sides[0], ordered[:-unknown], sides[1]]
+    positions = levels * (len(draws) - 1)
+    below, above = ordered[positions.astype(int)], ordered[np.ceil(positions).astype(int)]
+    with np.errstate(invalid="ignore"):
+        between = below + (above - below) * (positions % 1)
+    return np.where(np.isinf(above), above, np.where(np.isinf(below), below, between))
+
+
+@np.errstate(all="ignore")
+def has_no_mean(draws: Array) -> Array:
+    """For each column, whether its tail is so heavy that a few draws would decide its average.
+
+    A normal's standard deviation is a quarter of its 95% interval. One that passes the whole
+    interval is suspect, and the tail's Pareto shape then decides. Shares always have a mean.
+    """
+    least, greatest, spread = draws.min(axis=0), draws.max(axis=0), draws.std(axis=0)
+    result = np.isinf(least) | np.isinf(greatest) | (np.isinf(spread) & np.isfinite(greatest))
+    # Only a far draw can do that, and this test needs no sorting.
+    suspect = np.flatnonzero(
+        ~result & (greatest - least > 9 * spread) & ((least < 0) | (greatest > 1))
+    )
+    if len(suspect):
+        suspect = suspect[spread[suspect] > np.ptp(equal_tailed(draws[:, suspect], 0.95), axis=0)]
+    if len(suspect):
+        distances = np.abs(draws[:, suspect] - np.median(draws[:, suspect], axis=0))
+        shapes = pareto.smoothed(np.log(distances.T))[1]
+        result[suspect] = np.isfinite(shapes) & (shapes > pareto.MAX_K)
+    return result
+
+
 def mean_and_ends(draws: Array, prob: float) -> Array:
     """The mean and the equal-tailed interval over the first axis, stacked on the last."""
     return np.stack([draws.mean(axis=0), *equal_tailed(draws, prob)], axis=-1)
@@ -30,7 +66,7 @@ def mean_and_ends(draws: Array, prob: float) -> Array:
 
 def highest_density(draws: Array, prob: float) -> Array:
     """The ends of the shortest interval, over the first axis."""
-    return np.moveaxis(array_stats.hdi(draws, prob, axis=0), -1, 0)
+    return np.moveaxis(array_stats.hdi(np.asarray(draws, float), prob, axis=0), -1, 0)
 
 
 def jackknife_covariance(influences: Array) -> Array:

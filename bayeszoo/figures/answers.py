@@ -14,6 +14,11 @@ def answer_figure(table: pd.DataFrame) -> Figure:
     """Each line's estimate and interval. Effects are in unlike units, so each has its own scale."""
     keys, question = table.attrs["keys"], table.attrs["question"]
     names = [", ".join(_named(key, line[key]) for key in keys) for _, line in table.iterrows()]
+    if "doubt" in table:
+        names = [
+            f"{name} ({code})".lstrip() if code else name
+            for name, code in zip(names, table["doubt"], strict=True)
+        ]
     if question == "effects":
         labels = [" | ".join(filter(None, pair)) for pair in zip(table.index, names, strict=True)]
         return forest(table.rename(columns={"estimate": "mean"}).set_axis(labels))
@@ -23,11 +28,15 @@ def answer_figure(table: pd.DataFrame) -> Figure:
     if question == "contrasts":
         scale = table.attrs["scale"].replace("_", " ")
         axis.axvline(0 if scale == "difference" else 1, color=GREY, linewidth=0.8)
+        if scale != "difference" and 0 < 20 * table["lower"].min() < max(table["upper"].max(), 1):
+            axis.set_xscale("log")
         label = f"{scale} in {label}" if scale == "difference" else f"{scale} of {label}"
     if table.attrs["threshold"] is not None:
         for threshold in np.ravel(table.attrs["threshold"]):
             axis.axvline(threshold, color=GREY, linewidth=0.8, linestyle="--")
-    axis.hlines(positions, table["lower"], table["upper"], BLUE, linewidth=2)
+    # An end that is not known leaves its side of the line out.
+    lower, upper = (table[end].fillna(table["estimate"]) for end in ("lower", "upper"))
+    axis.hlines(positions, lower, upper, BLUE, linewidth=2)
     axis.plot(table["estimate"], positions, "o", color=BLUE, markersize=4)
     axis.set_yticks(positions, [plain(name or "all rows", 46) for name in names])
     axis.set_ylim(len(table) - 0.5, -0.5)

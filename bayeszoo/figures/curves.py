@@ -55,11 +55,40 @@ def _label_values(axis: Any, x: pd.Series, continuous: bool, most: int = 12) -> 
         crowded = len(names) * max(map(len, names)) > 34
         axis.set_xticks(shown, names, rotation=40 * crowded, ha="right" if crowded else "center")
         axis.set_xlim(-0.5, len(x) - 0.5)
-    elif x.dtype.kind == "M":
+    elif _is_geometric_grid(x):
+        _log_axis(axis, x)
+    else:
+        _label_numbers(axis, x)
+
+
+def _label_numbers(axis: Any, x: pd.Series) -> None:
+    if x.dtype.kind == "M":
         locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
         axis.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     else:
         axis.locator_params(axis="x", nbins=5)
+
+
+def _is_geometric_grid(x: pd.Series) -> bool:
+    if x.dtype.kind != "f" or len(values := np.unique(x[x > 0])) < 3:
+        return False
+    return bool(
+        np.allclose(values[1:] / values[:-1], values[1] / values[0])
+        and x.min() >= 0
+        and values[-1] > 3 * values[0]
+    )
+
+
+def _log_axis(axis: Any, x: pd.Series) -> None:
+    """Any zero stands a little apart, on the left."""
+    least = x[x > 0].min()
+    if x.min() > 0:
+        axis.set_xscale("log")
+        return
+    axis.set_xscale("symlog", linthresh=least, linscale=0.5)
+    powers = np.arange(np.ceil(np.log10(least) - 1e-9), np.log10(x.max()) + 1e-9)
+    axis.set_xticks([0, *10 ** powers[:: len(powers) // 6 + 1]])
+    axis.set_xlim(left=-0.3 * least)
 
 
 def fitted_curve(
@@ -130,7 +159,7 @@ def series_panels(tables: Mapping[str, pd.DataFrame], outcome: str) -> Figure:
         forecast = axis.fill_between(x, *ends, color=GREY, alpha=0.35, linewidth=0)
         function = _band(axis, x, table)
         (points,) = axis.plot(x, table["observed"], ".", color=INK, markersize=3)
-        _label_values(axis, x.to_series(), continuous=True)
+        _label_numbers(axis, x.to_series())
         axis.set_xlabel(plain(x.name, 36))
         axis.set_title(plain(name, 36), fontsize=10)
     figure.supylabel(plain(outcome, 34), fontsize=10)

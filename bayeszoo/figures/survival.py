@@ -1,7 +1,5 @@
 """Survival curves: fitted ones with their bands, and the data's among simulated ones."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -10,22 +8,29 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.times import Times
 from bayeszoo.errors import InputError
 from bayeszoo.figures.canvas import BLUE, INK, PALETTE, legend, panels, plain
+from bayeszoo.io.columns import level_name
 
 SIMULATED_CURVES = 40
 
 
-def survival_bands(curves: Mapping[str, pd.DataFrame], time: str) -> Figure:
+def survival_bands(table: pd.DataFrame) -> Figure:
+    """From what `survival_curves` returns."""
+    keys, clock = table.attrs["curves"], table.attrs["keys"][-1]
+    curves = {
+        ", ".join(f"{k} {level_name(v)}" for k, v in zip(keys, values, strict=True)): own
+        for values, own in (table.groupby(keys, sort=False) if keys else [((), table)])
+    }
     if len(curves) > len(PALETTE):
         raise InputError(f"A figure shows at most {len(PALETTE)} curves, not {len(curves):,}.")
     figure, (axis,) = panels(height=3.2)
     lines = {}
-    for (name, table), colour in zip(curves.items(), PALETTE, strict=False):
-        curve = table.sort_values("time")
+    for (name, own), colour in zip(curves.items(), PALETTE, strict=False):
+        curve = own.sort_values(clock)
         axis.fill_between(
-            curve["time"], curve["lower"], curve["upper"], color=colour, alpha=0.2, linewidth=0
+            curve[clock], curve["lower"], curve["upper"], color=colour, alpha=0.2, linewidth=0
         )
-        (lines[name],) = axis.plot(curve["time"], curve["estimate"], color=colour)
-    axis.set(xlabel=plain(time), ylabel="share with no event")
+        (lines[name],) = axis.plot(curve[clock], curve["estimate"], color=colour)
+    axis.set(xlabel=plain(table.attrs["response"]), ylabel="share with no event")
     if len(lines) > 1:
         legend(figure, lines)
     return figure

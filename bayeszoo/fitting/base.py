@@ -14,7 +14,7 @@ from bayeszoo.diagnostics.loo import Loo
 from bayeszoo.errors import InputError, warn
 from bayeszoo.findings import Verdict
 from bayeszoo.posterior.base import Posterior
-from bayeszoo.posterior.summary import summarise
+from bayeszoo.posterior.summary import medians_note, summarise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +43,9 @@ class BaseFit[P: Posterior](ABC):
     @computation
     def summary(self, prob: float = 0.95, kind: str | None = None) -> pd.DataFrame:
         """Each parameter's mean, standard deviation and interval, and their Monte Carlo precision.
+
+        Where a tail is too heavy for a mean, the median takes its place, and `attrs["medians"]`
+        has the label.
 
         Args:
             prob: The probability inside each interval.
@@ -103,4 +106,5 @@ def heading[P: Posterior](result: BaseFit[P], summary: pd.DataFrame) -> list[str
         "; ".join([*facts, f"{percent(attrs['prob'])} {KINDS[attrs['kind']]} credible intervals"]),
         f"Sampler: {result.sampler}, {options.chains} × {options.draws:,} "
         f"draws, seed {result.seed}. {result.idata.attrs['sampler_choice']}",
+        *medians_note(summary),
     ]

@@ -1,17 +1,20 @@
 """What a prediction is of: for which groups, and on which scale."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from bayeszoo.data.design import Design
+from bayeszoo.data.times import Times
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.models.predictor import Predictor
 from bayeszoo.models.regression.base import Regression
-from bayeszoo.models.regression.population import OverGroups
+from bayeszoo.models.regression.latent import Grouped
+from bayeszoo.models.regression.population import OverGroups, usual_nodes
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.survival_times import MedianOfCurves, SurvivalCurves, curve_grid
 from bayeszoo.posterior.transforms import OnResponseScale, Transform
 
 
@@ -23,11 +26,13 @@ class Estimand:
         groups: `"observed"`, `"typical"` or `"population"`.
         scale: `"formula"`, `"response"`, or `"median"` for the response's without its noise.
         named: Columns whose group terms keep their fitted effects, whatever `groups` is.
+        times: If there are any, the chance of no event by each takes the place of the estimate.
     """
 
     groups: str = "observed"
     scale: str = "formula"
-    named: Collection[str] = ()
+    named: frozenset[str] = frozenset()
+    times: tuple[float, ...] = ()
 
     @classmethod
     def checked(cls, groups: str, scale: str = "formula") -> "Estimand":
@@ -37,8 +42,21 @@ class Estimand:
 
     def predictor(self, posterior: FormulaPosterior, draws: int | None = None) -> Predictor:
         """On at most so many draws, which are those that intervals come from."""
-        count = draws or posterior.count
-        return self.applied_to(posterior.predictor_on(count), posterior, count)
+        count, response = draws or posterior.count, posterior.design.response
+        inner = posterior.predictor_on(count)
+        if self.times:
+            inner = SurvivalCurves(inner, self.times)
+        elif isinstance(response, Times) and self._averaged_terms(posterior):
+            # A population's median is that of its curve, and not the average of its groups'.
+            curves = replace(self, times=tuple(curve_grid(response)))
+            return MedianOfCurves(curves.predictor(posterior, count), response)
+        return self.applied_to(inner, posterior, count)
+
+    def cost(self, posterior: FormulaPosterior) -> int:
+        """Roughly, how many plain predictions one of these takes."""
+        classes = max(len(posterior.design.response.names) - 1, 1)
+        curve = 10 if len(self.times) > 1 else 1
+        return classes * curve * usual_nodes(self._averaged_terms(posterior))
 
     def applied_to(
         self, predictor: Predictor, posterior: FormulaPosterior, draws: int
@@ -60,16 +78,9 @@ class Estimand:
                 )
             with_noise = self.scale == "response" and not model.working_likelihood
             predictor = OnResponseScale(predictor, transform, with_noise)
-        if self.groups == "observed" or not isinstance(model, Regression):
+        if not (terms := self._replaced_terms(posterior)):
             return predictor
-        replaced = [
-            [term for columns, term in part if not self._is_observed(columns)]
-            for part in model.group_terms(design)
-        ]
-        if not any(replaced):
-            return predictor
-        terms, typical = [part for part in replaced if part], self.groups == "typical"
-        thinned = posterior.thinned(draws)
+        thinned, typical = posterior.thinned(draws), self.groups == "typical"
         return OverGroups(predictor, terms, thinned, typical, design.training, model.bends)
 
     def unneeded_columns(self, design: Design) -> list[str]:
@@ -92,6 +103,19 @@ class Estimand:
         """What the estimates are of."""
         transform = Transform.of(design) if self.scale != "formula" else None
         return transform.column if transform else design.response.label
+
+    def _replaced_terms(self, posterior: FormulaPosterior) -> list[list[Grouped]]:
+        """By linear predictor, the group terms that do not keep their fitted effects."""
+        if self.groups == "observed" or not isinstance(posterior.model, Regression):
+            return []
+        replaced = (
+            [term for columns, term in part if not self._is_observed(columns)]
+            for part in posterior.model.group_terms(posterior.design)
+        )
+        return [part for part in replaced if part]
+
+    def _averaged_terms(self, posterior: FormulaPosterior) -> list[list[Grouped]]:
+        return self._replaced_terms(posterior) if self.groups == "population" else []
 
     def _is_observed(self, columns: Collection[str]) -> bool:
         return self.groups == "observed" or set(columns) <= set(self.named)

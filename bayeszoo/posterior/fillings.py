@@ -48,6 +48,18 @@ def read_with_gaps(
     return rows[:count].having(**{COPIES: own[complete]}), complete
 
 
+def with_copies(design: Design, table: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+    """A typed table with filled copies for each row with gaps, and the row that each line is of."""
+    assert design.gaps
+    is_gap, fillable = table.isna(), [name for name in design.gaps.columns if name in table]
+    is_patchy = (is_gap.any(axis=1) & ~is_gap.drop(columns=fillable).any(axis=1)).to_numpy()
+    size = FILLINGS * is_patchy.sum() * len(design.labels)
+    limits.require_within(limits.STORED_NUMBERS, size, "Fillings", "Take the rows in parts.")
+    whole, patchy = np.flatnonzero(~is_patchy), np.flatnonzero(is_patchy).repeat(FILLINGS)
+    copies = _filled(design.gaps, design.used, table.iloc[patchy])
+    return pd.concat([table.iloc[whole], copies]), np.r_[whole, patchy]
+
+
 def _filled(gaps: Gaps, training: pd.DataFrame, copies: pd.DataFrame) -> pd.DataFrame:
     """Fill one column after another, each given all that its row has by then.
 

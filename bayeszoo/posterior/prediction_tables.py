@@ -13,22 +13,28 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.known import OF_THE_RECORD
 from bayeszoo.data.responses import Response
 from bayeszoo.data.rows import Rows
-from bayeszoo.diagnostics.intervals import check_probability, equal_tailed, mean_and_ends
+from bayeszoo.data.times import Times
+from bayeszoo.diagnostics.intervals import check_probability, equal_tailed, has_no_mean
 from bayeszoo.errors import listing, warn
 from bayeszoo.io.columns import as_frame, level_name
 from bayeszoo.models.predictor import Predictor
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fillings import OverFillings, read_with_gaps
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.survival_times import within_follow_up
 
 
 def predict(
     posterior: FormulaPosterior, data: object, prob: float, seed: int | None, estimand: Estimand
 ) -> pd.DataFrame:
     check_probability(prob)
-    rows, complete = _rows_with_gaps(posterior, data, estimand)
-    table = under_index(prediction_table(posterior, rows, prob, seed, estimand), complete, data)
-    table.attrs["response"] = estimand.label(posterior.design)
+    rows, complete = rows_with_gaps(posterior, data, estimand)
+    found = prediction_table(posterior, rows, prob, seed, estimand)
+    table = under_index(found, complete, data)
+    table.attrs = {"response": estimand.label(posterior.design)}
+    if medians := table.index[complete][found.attrs["is_median"]].tolist():
+        table.attrs["medians"] = medians
+        warn(_why_medians(posterior.design.response, medians))
     return table.rename_axis(columns=table.attrs["response"])
 
 
@@ -42,15 +48,16 @@ def prediction_table(
     predictors = estimator, OverFillings.if_needed(simulator, rows)
     work = partial(_predict_block, design, *predictors, prob, posterior.seed_for_simulation(seed))
     values = np.concatenate(posterior.over_blocks(work, rows, "Predicting"))
-    table = pd.DataFrame(values, columns=_columns(response))
+    table = pd.DataFrame(values[:, :-1], columns=_columns(response))
+    table.attrs["is_median"] = np.flatnonzero(values[:, -1]).tolist()
     if response.names:
-        table.insert(0, "label", response.decode(values[:, ::3].argmax(axis=1)))
+        table.insert(0, "label", response.decode(values[:, :-1:3].argmax(axis=1)))
     return table
 
 
 def estimate_draws(posterior: FormulaPosterior, data: object, estimand: Estimand) -> pd.DataFrame:
     table, response = as_frame(data), posterior.design.response
-    rows, complete = _rows_with_gaps(posterior, table, estimand)
+    rows, complete = rows_with_gaps(posterior, table, estimand)
     parts = dict(enumerate(getattr(response, "parts", ()))) or response.reported_classes
     size = posterior.count * len(table) * len(parts)
     limits.require_within(limits.STORED_NUMBERS, size, "Draws × rows", "Take the rows in parts.")
@@ -64,7 +71,7 @@ def estimate_draws(posterior: FormulaPosterior, data: object, estimand: Estimand
             posterior.over_blocks(predictor.estimate, rows, "Predicting"), axis=1
         )
     values = np.full((len(found), len(table), len(parts)), np.nan)
-    values[:, complete] = np.atleast_3d(found)[..., list(parts)]
+    values[:, complete] = np.atleast_3d(_as_known(response, found))[..., list(parts)]
     columns = table.index
     if len(parts) > 1:
         names = [table.index.name or "row", "class" if response.names else "component"]
@@ -73,14 +80,15 @@ def estimate_draws(posterior: FormulaPosterior, data: object, estimand: Estimand
 
 
 def predictive_draws(posterior: FormulaPosterior, data: object, seed: int | None) -> pd.DataFrame:
-    rows, complete = _rows_with_gaps(posterior, data, Estimand())
+    rows, complete = rows_with_gaps(posterior, data, Estimand())
     advice = "Take the rows in parts, or use predict."
     limits.require_within(
         limits.STORED_NUMBERS, posterior.count * len(rows), "Draws × rows", advice
     )
     rng = np.random.default_rng(posterior.seed_for_simulation(seed))
     predictor = OverFillings.if_needed(posterior.predictor, rows)
-    values = posterior.design.response.decode(predictor.replicate(rows, rng))
+    response = posterior.design.response
+    values = response.decode(_as_known(response, predictor.replicate(rows, rng)))
     table = pd.DataFrame(values, columns=np.flatnonzero(complete))
     return table.reindex(columns=range(len(complete))).set_axis(as_frame(data).index, axis=1)
 
@@ -90,7 +98,7 @@ def new_rows(posterior: FormulaPosterior, data: object) -> tuple[Rows, Array]:
     return _warned_of(posterior, as_frame(data), *posterior.design.read(data))
 
 
-def _rows_with_gaps(
+def rows_with_gaps(
     posterior: FormulaPosterior, data: object, estimand: Estimand
 ) -> tuple[Rows, Array]:
     """As `new_rows`, for a predictor that goes over the fillings of any gaps."""
@@ -150,12 +158,13 @@ def _columns(response: Response) -> list[str]:
 def _predict_block(
     design: Design, estimator: Predictor, simulator: Predictor, prob: float, seed: int, rows: Rows
 ) -> Array:
+    """The `_columns`, and last whether the estimate is a median."""
     response = design.response
     if not len(rows):
-        return np.empty((0, len(_columns(response))))
-    estimates = mean_and_ends(estimator.estimate(rows), prob)
+        return np.empty((0, len(_columns(response)) + 1))
+    estimates, is_median = _centre_and_ends(response, estimator.estimate(rows), prob)
     if not response.has_predictive_interval:
-        return estimates.reshape(len(rows), -1)
+        return np.c_[estimates.reshape(len(rows), -1), is_median]
     # A new observation needs whatever the response brings, such as its trials.
     known = np.ones(len(rows), bool)
     for name in set(design.brought).difference(OF_THE_RECORD):
@@ -163,7 +172,35 @@ def _predict_block(
     lower, upper = np.full((2, len(rows)), np.nan)
     if known.any():
         replicates = simulator.replicate_each(rows[known], seed)
-        lower[known], upper[known] = equal_tailed(replicates, prob)
+        lower[known], upper[known] = _as_known(response, equal_tailed(replicates, prob))
     if response.discrete:
         lower, upper = np.floor(lower), np.ceil(upper)
-    return np.column_stack([estimates, lower, upper])
+    values = np.column_stack([estimates, lower, upper, is_median])
+    return np.where(np.isinf(values), np.nan, values)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _centre_and_ends(response: Response, draws: Array, prob: float) -> tuple[Array, Array]:
+    """The mean, or where there is none the median, and for each row whether it is that."""
+    is_median = np.zeros(draws.shape[1], bool)
+    ends = _as_known(response, equal_tailed(draws, prob))
+    draws = _as_known(response, draws)
+    centre = draws.mean(axis=0)
+    if draws.ndim == 2 and response.reported_classes == {0: None}:
+        is_median = has_no_mean(draws)
+        centre[is_median] = np.median(draws[:, is_median], axis=0) if is_median.any() else []
+    return np.stack([centre, *ends], axis=-1), is_median
+
+
+def _as_known(response: Response, values: Array) -> Array:
+    return within_follow_up(response, values) if isinstance(response, Times) else values
+
+
+def _why_medians(response: Response, labels: list[object]) -> str:
+    opening = f"For {counted(len(labels), 'row')} ({listing(labels, 5)}), the estimate is the"
+    if isinstance(response, Times) and response.on_hazard:
+        return (
+            f"{opening} median of the draws, since some lie past the follow-up, which ends at "
+            f"{response.grid[-1]:,.6g}. A time past it is missing. Use bz.survival_curves."
+        )
+    return f"{opening} median of the draws, whose tail is too heavy for them to have a mean."

@@ -4,9 +4,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from bayeszoo.diagnostics.intervals import KINDS, check_probability, equal_tailed, highest_density
+from bayeszoo.diagnostics.intervals import (
+    KINDS,
+    check_probability,
+    equal_tailed,
+    has_no_mean,
+    highest_density,
+)
 from bayeszoo.diagnostics.monte_carlo_error import COLUMNS, varies
-from bayeszoo.errors import require_choice
+from bayeszoo.errors import listing, require_choice
 from bayeszoo.posterior.base import Posterior
 
 
@@ -31,7 +37,23 @@ def summarise(posterior: Posterior, prob: float, kind: str | None) -> pd.DataFra
     table.loc[fixed, ["lower", "upper"]] = np.c_[mean, mean][fixed]
     table.loc[fixed, "sd"] = 0.0
     table.loc[fixed, COLUMNS] = np.nan
-    if kind == "robust":
-        table.columns.name = "robust"  # so that even a bare printout says so
     table.attrs = {"prob": prob, "kind": kind}
+    # The name of the columns is in even a bare printout.
+    if kind == "robust":
+        table.columns.name = "robust"
+    elif medians := draws.columns[has_no_mean(draws.to_numpy(float))].tolist():
+        table.loc[medians, "mean"] = draws[medians].median()
+        table.loc[medians, ["sd", "mcse"]] = np.nan
+        table.columns.name = f"median for {listing(medians, 2)}"
+        table.attrs["medians"] = medians
     return table
+
+
+def medians_note(summary: pd.DataFrame) -> list[str]:
+    """What a reader of a summary must know, if some of its means are medians."""
+    if not (medians := summary.attrs.get("medians")):
+        return []
+    return [
+        f"For {listing(medians, 5)}, the tail is too heavy for a mean or a standard deviation, so "
+        "the median is given."
+    ]

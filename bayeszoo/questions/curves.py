@@ -17,8 +17,7 @@ from bayeszoo.models.regression.base import Regression
 from bayeszoo.models.regression.latent import Grouped
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.prediction_tables import new_rows, under_index
-
-BAND = ["estimate", "lower", "upper"]
+from bayeszoo.questions.answer_tables import BAND
 
 
 @computation

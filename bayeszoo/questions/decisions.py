@@ -12,11 +12,15 @@ from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
-from bayeszoo.errors import InputError, listing, require_between, require_choice
+from bayeszoo.data.times import Times
+from bayeszoo.errors import InputError, listing, require_between, require_choice, warn
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.io.columns import level_name
+from bayeszoo.posterior.estimands import Estimand
+from bayeszoo.posterior.fillings import OverFillings
 from bayeszoo.posterior.fitted import FormulaPosterior
-from bayeszoo.posterior.prediction_tables import new_rows, under_index
+from bayeszoo.posterior.prediction_tables import rows_with_gaps, under_index
+from bayeszoo.posterior.survival_times import within_follow_up
 
 type Rule = Callable[[Array], Any]
 
@@ -42,7 +46,7 @@ def decide(
         rule = _rule(loss, q)
         return pd.Series({label: rule(d) for label, d in posterior.reported.items()}, name="action")
     posterior.design.require_response("A decision about rows")
-    encoded, complete = new_rows(posterior, rows)
+    encoded, complete = rows_with_gaps(posterior, rows, Estimand())
     if isinstance(response := posterior.design.response, Classes):
         work = partial(_cheapest, posterior, _costs(loss, response))
     elif isinstance(loss, str) and loss == "squared" and posterior.model.estimates_mean:
@@ -55,7 +59,7 @@ def decide(
 
 
 def _means(posterior: FormulaPosterior, rows: Rows) -> Array:
-    return posterior.predictor.estimate(rows).mean(axis=0)
+    return OverFillings.if_needed(posterior.predictor, rows).estimate(rows).mean(axis=0)
 
 
 def _expected_responses(posterior: FormulaPosterior, rows: Rows) -> Array:
@@ -63,8 +67,20 @@ def _expected_responses(posterior: FormulaPosterior, rows: Rows) -> Array:
 
 
 def _by_rule(posterior: FormulaPosterior, rule: Rule, rows: Rows) -> Array:
-    outcomes = posterior.predictor.replicate_each(rows, posterior.seed_for_simulation())
-    return np.array([rule(column) for column in outcomes.T], dtype=float)
+    predictor, response = (
+        OverFillings.if_needed(posterior.predictor, rows),
+        posterior.design.response,
+    )
+    outcomes = predictor.replicate_each(rows, posterior.seed_for_simulation())
+    actions = np.array([rule(column) for column in outcomes.T], dtype=float)
+    if isinstance(response, Times) and response.on_hazard:
+        # What a Cox model knows of a later time is only that it is later.
+        later = np.where(np.isinf(within_follow_up(response, outcomes)), 2 * outcomes, outcomes)
+        is_known = np.isclose(actions, [rule(column) for column in later.T], rtol=1e-3)
+        if not is_known.all():
+            warn("Some actions turn on times past the follow-up, and so are missing.")
+        actions[~is_known] = np.nan
+    return actions
 
 
 def _cheapest(posterior: FormulaPosterior, costs: pd.DataFrame, rows: Rows) -> Array:

@@ -1,34 +1,44 @@
 """Marginal means, and contrasts between them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, pairwise
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
-from bayeszoo.diagnostics.intervals import check_probability, mean_and_ends
+from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError, require_choice, require_flag
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.io.columns import level_name
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.sampling import warn_unless_ok
-from bayeszoo.questions.averaging import Averager
-from bayeszoo.questions.cells import Columns, Population, levels_of
+from bayeszoo.questions.answer_tables import Threshold, answer_table, warned_of, with_doubts
+from bayeszoo.questions.answers import Answer
+from bayeszoo.questions.quantities import chosen_quantity
+from bayeszoo.questions.question import Average, Columns, Question, levels_of
 
-type Threshold = float | tuple[float, float] | None
-# The values that name a line of the result, and its draws as (draw, class).
-type Line = tuple[dict[str, Any], Array]
+# The values that name a line of the result, and its draws.
+type Line = tuple[dict[str, Any], Average]
 
-# By scale: how a contrast is taken, and its value where there is no effect.
-_SCALES: dict[str, tuple[Callable[[Array, Array], Array], float]] = {
-    "difference": (np.subtract, 0.0),
-    "ratio": (np.divide, 1.0),
-    "odds_ratio": (lambda p, q: p * (1 - q) / (q * (1 - p)), 1.0),
+
+class _Scale(NamedTuple):
+    """How a contrast is taken, how it is written, and its value where there is no effect."""
+
+    compare: Callable[[Array, Array], Array]
+    sign: str
+    null: float
+
+
+_SCALES = {
+    "difference": _Scale(np.subtract, "-", 0.0),
+    "ratio": _Scale(np.divide, "/", 1.0),
+    "odds_ratio": _Scale(lambda p, q: p * (1 - q) / (q * (1 - p)), "/", 1.0),
 }
 
 
@@ -43,6 +53,8 @@ def means(
     weights: str | None = None,
     groups: str | None = None,
     scale: str = "formula",
+    quantity: str | None = None,
+    time: float | None = None,
     threshold: Threshold = None,
     prob: float = 0.95,
     draws: bool = False,
@@ -53,20 +65,27 @@ def means(
         by: Columns to set, on all the rows, to each of their levels in turn.
         within: Columns that split the rows, so that each subgroup is averaged over its own.
         at: Columns to set to one value on all the rows.
-        rows: The rows to average over, such as a census's cells. By default, the training rows,
-            with any counts or sampling weights that the model has.
-        weights: A column of the rows, or `"equal"` for every combination of levels once, with
-            numbers at their means.
+        rows: The rows to average over, such as a census's cells. By default, the training rows.
+            Each counts by the model's trials, counts or sampling weights, if it has them.
+        weights: A column of the rows in place of those, or `"equal"` for every combination of
+            levels once, with numbers at their means.
         groups: `"observed"` for the fitted groups, `"typical"` for effects of zero, or
             `"population"` to average over their distribution. The default is the population,
-            but for groups that `rows`, `by`, `within` or `at` name.
+            but for groups that `rows`, `by`, `within` or `at` name, and those that contain them.
         scale: `"response"` undoes a transform such as `log(y)`.
+        quantity: Of a `Survival` fit's averaged curve: its `"median"`, which is the default, the
+            `"survival"` at a time, or the restricted mean up to it (`"rmst"`).
+        time: That time.
         threshold: A number adds `p_above`, the probability of exceeding it. Two add `p_within`.
         draws: Whether to return the draws, with a column for each line of the usual result.
 
     Returns:
         A column for each of `by` and `within`, `class` if there are more than two, then
-        `estimate`, `lower` and `upper`. `bz.plot` draws it.
+        the posterior median as `estimate`, `lower` and `upper`, and `doubt` if any line has one.
+        `bz.plot` draws it.
+
+    Warns:
+        VerdictWarning: If a line has a doubt.
 
     Example:
         ```python
@@ -76,8 +95,10 @@ def means(
     """
     posterior = _checked(fit, prob, threshold, draws)
     Estimand.checked(groups or "population", scale)
-    population = Population(
+    question = Question(
         posterior,
+        prob,
+        quantity=chosen_quantity(posterior.design, quantity, time),
         rows=rows,
         by=by,
         within=within,
@@ -86,12 +107,10 @@ def means(
         groups=groups,
         scale=scale,
     )
-    cells = list(population.cells())
-    averager = Averager(posterior, population.estimand, posterior.count)
-    totals = averager.totals((cell.rows.with_values(cell.settings), cell.shares) for cell in cells)
-    lines = [(cell.key, total) for cell, total in zip(cells, totals, strict=True)]
-    table = _draws(posterior, lines) if draws else _summary(posterior, lines, prob, threshold, None)
-    table.attrs |= _facts(posterior, population, prob) | {"question": "means"}
+    keys, cells = zip(*question.cells(), strict=True)
+    lines = zip(keys, question.averages(cells), strict=True)
+    table = _table(question, lines, len(cells), draws, None, threshold)
+    table.attrs["question"] = "means"
     return table
 
 
@@ -109,6 +128,8 @@ def contrasts(
     weights: str | None = None,
     groups: str | None = None,
     scale: str = "difference",
+    quantity: str | None = None,
+    time: float | None = None,
     threshold: Threshold = None,
     prob: float = 0.95,
     draws: bool = False,
@@ -123,8 +144,8 @@ def contrasts(
             transformed response.
 
     Returns:
-        As `means`, with `contrast`, such as `M - H`, and `p_positive`: the probability that a
-        difference is above 0, or a ratio above 1.
+        As `means`, with `contrast`, such as `M - H` or `M / H`, and `p_positive`: the probability
+        that a difference is above 0, or a ratio above 1.
 
     Example:
         ```python
@@ -135,10 +156,10 @@ def contrasts(
     posterior = _checked(fit, prob, threshold, draws)
     Estimand.checked(groups or "population")
     require_choice("scale", scale, _SCALES)
-    if scale == "odds_ratio" and posterior.design.response.reported_classes == {0: None}:
-        raise InputError("An odds ratio needs a model of probabilities. Use scale='ratio'.")
-    population = Population(
+    question = Question(
         posterior,
+        prob,
+        quantity=chosen_quantity(posterior.design, quantity, time),
         rows=rows,
         by=by,
         within=within,
@@ -148,26 +169,30 @@ def contrasts(
         scale="formula" if scale == "difference" else _ratio_scale(posterior),
         varied=[column],
     )
+    if scale == "odds_ratio" and not question.quantity.is_chance(posterior.design):
+        raise InputError("An odds ratio needs a model of probabilities. Use scale='ratio'.")
     levels = levels_of(posterior.design, column) if values is None else values
-    chosen = _pairs(levels, pairs, column)
-    averager = Averager(posterior, population.estimand, posterior.count)
-    compare, null = _SCALES[scale]
-    lines = []
-    for cell in population.cells():
-        totals = averager.totals(
-            (cell.rows.with_values(cell.settings | {column: v}), cell.shares) for v in levels
-        )
-        if scale == "ratio" and min(total.min() for total in totals) <= 0 < max(
-            map(np.max, totals)
-        ):
-            raise InputError("A ratio has no meaning here, because a mean may be zero or negative.")
-        for earlier, later in chosen:
-            name = f"{level_name(levels[later])} - {level_name(levels[earlier])}"
-            lines.append((cell.key | {"contrast": name}, compare(totals[later], totals[earlier])))
-    table = _draws(posterior, lines) if draws else _summary(posterior, lines, prob, threshold, null)
-    facts = {"question": "contrasts", "column": column, "scale": scale}
-    table.attrs |= _facts(posterior, population, prob) | facts
+    chosen, cells = _pairs(levels, pairs, column), question.cells()
+    question.require_few(len(levels) * len(cells) // len(question.subgroups))
+    compare, sign, null = _SCALES[scale]
+
+    def lines() -> Iterator[Line]:
+        for key, cell in cells:
+            averages = list(question.averages([cell.having({column: v}) for v in levels]))
+            if scale == "ratio":
+                _require_one_sign(averages)
+            for earlier, later in chosen:
+                name = f"{level_name(levels[later])} {sign} {level_name(levels[earlier])}"
+                yield key | {"contrast": name}, averages[later].against(averages[earlier], compare)
+
+    table = _table(question, lines(), len(cells) * len(chosen), draws, null, threshold)
+    table.attrs |= {"question": "contrasts", "column": column, "scale": scale}
     return table
+
+
+def _require_one_sign(averages: Sequence[Average]) -> None:
+    if any((a.draws < 0).any() for a in averages) and any((a.draws > 0).any() for a in averages):
+        raise InputError("A ratio has no meaning here, because a mean may be zero or negative.")
 
 
 def _checked(fit: Fit, prob: float, threshold: Threshold, draws: bool) -> FormulaPosterior:
@@ -196,53 +221,53 @@ def _pairs(levels: Sequence[Any], pairs: str, column: str) -> list[tuple[int, in
     if np.ndim(levels) != 1 or len(levels) < 2:
         raise InputError(f"A contrast needs two or more values of {column!r}, but has {levels!r}.")
     positions = range(len(levels))
+    count = len(levels) * (len(levels) - 1) // 2 if pairs == "all" else len(levels)
+    _require_few_lines(count)
     if pairs == "baseline":
         return [(0, later) for later in positions[1:]]
     return list(combinations(positions, 2) if pairs == "all" else pairwise(positions))
 
 
-def _draws(posterior: FormulaPosterior, lines: list[Line]) -> pd.DataFrame:
-    classes, keys, columns = posterior.design.response.reported_classes, [], []
-    for key, values in lines:
-        # A predictor may be called `class` too.
-        outcome = "response class" if "class" in key else "class"
-        for code, name in classes.items():
-            keys.append(key | {outcome: name} if len(classes) > 1 else key)
-            columns.append(values[:, code])
-    labels = pd.DataFrame(keys)
-    if labels.shape[1] > 1:
-        return pd.DataFrame(np.transpose(columns), columns=pd.MultiIndex.from_frame(labels))
-    index = pd.Index(labels.iloc[:, 0] if labels.shape[1] else ["estimate"])
-    return pd.DataFrame(np.transpose(columns), columns=index)
+def _require_few_lines(count: int) -> None:
+    advice = "Compare fewer levels, or each with one baseline."
+    limits.require_within(limits.ANSWER_LINES, count, "Lines of one answer", advice)
 
 
-def _summary(
-    posterior: FormulaPosterior,
-    lines: list[Line],
-    prob: float,
-    threshold: Threshold,
+def _table(
+    question: Question,
+    lines: Iterable[Line],
+    count: int,
+    as_draws: bool,
     null: float | None,
+    threshold: Threshold,
 ) -> pd.DataFrame:
-    draws = _draws(posterior, lines)
-    values, keys = draws.to_numpy(), [name for name in draws.columns.names if name is not None]
-    table = pd.DataFrame(mean_and_ends(values, prob), columns=["estimate", "lower", "upper"])
-    if null is not None:
-        table["p_positive"] = (values > null).mean(axis=0)
-    if isinstance(threshold, tuple | list):
-        table["p_within"] = ((threshold[0] < values) & (values < threshold[-1])).mean(axis=0)
-    elif threshold is not None:
-        table["p_above"] = (values > threshold).mean(axis=0)
-    if taken := set(keys) & set(table):
-        raise InputError(f"The result has a column {taken.pop()!r} of its own. Rename yours.")
-    table = pd.concat([draws.columns.to_frame(index=False)[keys], table], axis=1)
-    table.attrs = {"keys": keys, "threshold": threshold}
+    count *= len(question.design.response.reported_classes)
+    _require_few_lines(count)
+    answers = _by_class(question, lines)
+    if as_draws:
+        size, advice = count * question.posterior.count, "Ask about fewer levels."
+        limits.require_within(limits.STORED_NUMBERS, size, "Draws × lines", advice)
+        table = _draws(list(answers))
+    else:
+        table = warned_of(answer_table(answers, null, threshold))
+    table.attrs |= question.facts()
     return table
 
 
-def _facts(posterior: FormulaPosterior, population: Population, prob: float) -> dict[str, Any]:
-    design, estimand = posterior.design, population.estimand
-    quantity = (
-        design.response.estimate_label if design.response.discrete else estimand.label(design)
-    )
-    facts = {"prob": prob, "quantity": quantity, "averaged": population.describe()}
-    return posterior.annotations | facts
+def _by_class(question: Question, lines: Iterable[Line]) -> Iterator[tuple[dict[str, Any], Answer]]:
+    for key, average in lines:
+        answers = question.answers(average)
+        # A predictor may be called `class` too.
+        outcome = "response class" if "class" in key else "class"
+        for name, answer in answers.items():
+            yield key | {outcome: name} if len(answers) > 1 else key, answer
+
+
+def _draws(answers: list[tuple[dict[str, Any], Answer]]) -> pd.DataFrame:
+    labels = pd.DataFrame([key for key, _ in answers])
+    values = np.transpose([answer.draws for _, answer in answers])
+    warned_of(with_doubts(labels, [answer.doubt for _, answer in answers]))
+    if labels.shape[1] > 1:
+        return pd.DataFrame(values, columns=pd.MultiIndex.from_frame(labels))
+    index = pd.Index(labels.iloc[:, 0] if labels.shape[1] else ["estimate"])
+    return pd.DataFrame(values, columns=index)

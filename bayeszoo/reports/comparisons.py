@@ -1,7 +1,8 @@
 """Which comparisons a report makes for each predictor: finite changes that suit its data."""
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -12,11 +13,10 @@ from matplotlib.ticker import MaxNLocator
 
 from bayeszoo.data.counterfactuals import distinct_values, has_levels
 from bayeszoo.data.design import Design
-from bayeszoo.data.grids import last_cycle
+from bayeszoo.data.grids import is_geometric, last_cycle
 from bayeszoo.formula.expressions import Expression
-from bayeszoo.io.columns import as_numbers
 
-MAX_SUBGROUPS, MAX_PARTNERS = 8, 5
+MAX_SUBGROUPS, MAX_PARTNERS, MAX_LEVELS = 8, 5, 9
 CURVE_POINTS = 7
 _LOGS = ("log", "log2", "log10")
 
@@ -29,7 +29,7 @@ class Change:
     earlier: Any
     later: Any
     at: dict[str, Any]
-    size: str = ""  # for a number, such as "10 higher" or "doubled"
+    size: str = ""  # for a number, such as "10 higher"
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,34 @@ class Curve:
     at: dict[str, Any]
 
 
-def comparisons(design: Design, name: str, is_flexible: bool) -> Iterator[Change | Curve]:
+@dataclass(frozen=True)
+class Extremes:
+    """A factor with too many levels to go through, of which the lowest and highest are given."""
+
+    column: str
+    values: Sequence[Any]
+    at: dict[str, Any]
+
+
+type Comparison = Change | Curve | Extremes
+
+
+def comparisons(design: Design, name: str, is_flexible: bool) -> Iterator[Comparison]:
     """For each subgroup that the effect can differ in. `is_flexible` models bend in any number."""
     uses = [factor for factor in design.formula.factors if name in factor.columns]
     smoothed = any(name in s.columns for f in design.formula.linear_predictors for s in f.smooths)
     bends = is_flexible or smoothed
+    if has_levels(design, name) and len(levels := distinct_values(design, name)) > MAX_LEVELS:
+        yield Extremes(name, levels, {})
+        return
     for at in _subgroups(design, name):
         if has_levels(design, name):
             baseline, *others = distinct_values(design, name)
             yield from (Change(name, baseline, level, at) for level in others)
         elif not bends and all(_is_linear(factor, name) for factor in uses):
-            yield _step(design.used[name], at)
+            yield _step(design, name, at)
         elif not bends and all(_is_log(factor) for factor in uses):
-            yield _multiple(design.used[name], at)
+            yield _multiple(design, name, at)
         elif (cycle := last_cycle(design, name)) is None:
             yield Curve(name, round_values(design.used[name], CURVE_POINTS), at)
         else:  # round values may all fall at one point of the cycle
@@ -71,15 +86,6 @@ def partners(design: Design, name: str) -> list[str]:
     return [column for column in dict.fromkeys(found) if column != name]
 
 
-def is_in_data(design: Design, values: Mapping[str, Any]) -> bool:
-    """Whether some rows have these levels, and their numbers span these values."""
-    rows = design.used[list(values)]
-    numbers = [name for name in values if not has_levels(design, name)]
-    for name in values.keys() - numbers:
-        rows = rows[rows[name] == values[name]]
-    return len(rows) > 0 and all(rows[k].min() <= values[k] <= rows[k].max() for k in numbers)
-
-
 def exposures(design: Design) -> dict[str, float]:
     """A power of ten of the usual size for each column in an offset such as log(t)."""
     predictors = {name for factor in design.formula.factors for name in factor.columns}
@@ -95,6 +101,8 @@ def round_values(column: pd.Series, most: int) -> list[Any]:
     if column.dtype.kind == "M":
         return column.quantile(np.linspace(0, 1, most), interpolation="nearest").unique().tolist()
     low, high = column.min(), column.max()
+    if is_geometric(column):
+        return [0.0] * bool(low == 0) + _round_powers(column[column > 0].min(), high, most)
     locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=_is_whole(column), min_n_ticks=4)
     return [_tidy(value) for value in locator.tick_values(low, high) if low <= value <= high]
 
@@ -108,43 +116,58 @@ def _subgroups(design: Design, name: str) -> list[dict[str, Any]]:
         if has_levels(design, partner):
             values = distinct_values(design, partner)
         else:
-            values = _low_and_high(design.used[partner])
+            values = _low_and_high(design, partner)
         if len(values) * np.prod([len(axis) for axis in axes.values()]) <= MAX_SUBGROUPS:
             axes[partner] = values
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
-def _low_and_high(column: pd.Series) -> list[Any]:
-    ends = column.quantile([0.15, 0.85], interpolation="nearest").tolist()
-    if ends[0] == ends[1]:
-        ends = [column.min(), column.max()]
-    if column.dtype.kind == "M":
+def _round_powers(low: float, high: float, most: int) -> list[float]:
+    """Powers of ten in the range, with three times each if those are few."""
+    powers = 10.0 ** np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    values = np.outer(powers, [1, 3] if len(powers) <= 5 else [1]).ravel()
+    inside = [v for v in map(_tidy, values) if low * (1 - 1e-9) <= v <= high * (1 + 1e-9)]
+    return inside[:: (len(inside) - 1) // most + 1]
+
+
+def _quartiles(design: Design, name: str) -> list[Any]:
+    """A column's own values. Where most rows share one, quantiles further out."""
+    column, order = design.used[name], design.used[name].argsort().to_numpy()
+    weights = (design.training.multiplicity * design.training.arrays.get("trials", 1))[order]
+    for tail in (0.25, 0.1, 0.025):
+        places = np.searchsorted(weights.cumsum(), np.array([tail, 1 - tail]) * weights.sum())
+        low, high = column.iloc[order[places]]
+        if low < high:
+            return [low, high]
+    return [column.min(), column.max()]
+
+
+def _low_and_high(design: Design, name: str) -> list[Any]:
+    """Round quartiles, so that every column's step spans a like share of the rows."""
+    column, ends = design.used[name], _quartiles(design, name)
+    if column.dtype.kind == "M" or column.nunique() <= CURVE_POINTS:
         return ends
-    unit = 10.0 ** np.floor(np.log10((ends[1] - ends[0]) / 2))
+    unit = 10.0 ** np.floor(np.log10((ends[1] - ends[0]) / 3))
+    unit = max(unit, 1) if _is_whole(column) else unit
     return [_tidy(np.clip(np.round(end / unit) * unit, column.min(), column.max())) for end in ends]
 
 
-def _step(column: pd.Series, at: dict[str, Any]) -> Change:
-    """A power of ten that is small beside the column's spread, from near its median."""
-    values, name = as_numbers(column), str(column.name)
-    step = 10.0 ** np.floor(np.log10(values.std() / 2))
-    if column.dtype.kind == "M":
-        step = max(step, 1.0) if np.ptp(values) > 2 else step
-        start = column.quantile(0.5, interpolation="lower")
-        size = f"{step:,.12g} {'day' if step == 1 else 'days'} later"
-        return Change(name, start, start + pd.Timedelta(days=step), at, size)
-    step = max(step, 1.0) if _is_whole(column) else step
-    start = max(min(np.floor(np.median(values) / step) * step, values.max() - step), values.min())
-    return Change(name, _tidy(start), _tidy(start + step), at, f"{step:,.12g} higher")
+def _step(design: Design, name: str, at: dict[str, Any]) -> Change:
+    low, high = _low_and_high(design, name)
+    if design.used[name].dtype.kind != "M":
+        return Change(name, low, high, at, f"{high - low:,.10g} higher")
+    days = (high - low) / pd.Timedelta(days=1)
+    return Change(name, low, high, at, f"{days:,.6g} {'day' if days == 1 else 'days'} later")
 
 
-def _multiple(column: pd.Series, at: dict[str, Any]) -> Change:
-    """Under a logarithm, a doubling, or if the values span too little, a smaller rise."""
-    low, high = column.quantile([0.05, 0.95])
-    factor = 2.0 if high > 2 * low else 1.1 if high > 1.1 * low else 1.01
-    start = float(f"{column.median() / np.sqrt(factor):.{2 if factor == 2 else 3}g}")
-    size = "doubled" if factor == 2 else f"{factor - 1:.0%} higher"
-    return Change(str(column.name), start, _tidy(start * factor), at, size)
+def _multiple(design: Design, name: str, at: dict[str, Any]) -> Change:
+    """Under a logarithm it is the ratio that counts, so each quartile is rounded by itself."""
+    column, ends = design.used[name], _quartiles(design, name)
+    if ends[1] < 2 * ends[0]:
+        low, high = _low_and_high(design, name)
+        return Change(name, low, high, at, f"{100 * (high / low - 1):.2g}% higher")
+    low, high = (float(np.clip(float(f"{end:.2g}"), column.min(), column.max())) for end in ends)
+    return Change(name, low, high, at, f"{float(f'{high / low:.2g}'):,.10g} times as large")
 
 
 def _is_linear(factor: Expression, name: str) -> bool:

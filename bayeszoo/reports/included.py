@@ -10,10 +10,14 @@ from bayeszoo._support import display
 from bayeszoo._support.text import percent
 from bayeszoo.errors import InputError
 from bayeszoo.figures.answers import answer_figure
+from bayeszoo.figures.survival import survival_bands
 from bayeszoo.io.columns import level_name
 from bayeszoo.reports.document import Block, Bullets, Paragraph, Picture, Section, Table
+from bayeszoo.reports.effect_curves import caption_doubts
 
 MAX_LINES = 200
+# Survival curves with more times than this are only drawn.
+MAX_TIMES = 12
 
 
 def included_sections(include: object) -> list[Section]:
@@ -64,10 +68,17 @@ def _blocks(item: Any, name: str) -> Iterator[Block]:
 
 
 def _of_table(table: pd.DataFrame, name: str) -> Iterator[Block]:
+    if "curves" in table.attrs:
+        caption = f"The share with no event, with {percent(table.attrs['prob'])} bands."
+        yield Picture(name, survival_bands(table), caption + caption_doubts([table]))
+        if table[table.attrs["keys"][-1]].nunique() > MAX_TIMES:
+            return
     if len(table) > MAX_LINES:
         raise InputError(f"A table in a report has at most {MAX_LINES} lines, not {len(table):,}.")
     if not is_answer(table):
         yield Table(display.readable(table))
+        if doubts := table.attrs.get("doubts"):
+            yield Bullets([f"Doubt: {reason}" for reason in doubts])
         return
     facts, shown = table.attrs, table.copy()
     for key in facts["keys"]:
@@ -76,6 +87,8 @@ def _of_table(table: pd.DataFrame, name: str) -> Iterator[Block]:
         shown = shown.set_index(facts["keys"][0]) if facts["keys"] else shown.set_axis(["all rows"])
     yield Paragraph(_explanation(facts))
     yield Table(display.readable(shown))
+    if doubts := facts.get("doubts"):
+        yield Bullets([f"Doubt: {reason}" for reason in doubts])
     yield Picture(name, answer_figure(table), "The same estimates and intervals.")
 
 
@@ -88,7 +101,9 @@ def _explanation(facts: Mapping[Any, Any]) -> str:
             "odds_ratio": "Odds ratios of",
         }
         kind = kinds[facts["scale"]]
-    text = f"{kind} {facts['quantity']}, with {percent(facts['prob'])} intervals."
+    text = (
+        f"{kind} {facts['quantity']}, as posterior medians with {percent(facts['prob'])} intervals."
+    )
     if "averaged" in facts:
         text += f" {facts['averaged']}"
     if facts["question"] != "means":

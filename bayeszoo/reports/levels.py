@@ -11,17 +11,15 @@ from bayeszoo._support.text import percent
 from bayeszoo.data.counterfactuals import distinct_values
 from bayeszoo.data.design import Design
 from bayeszoo.data.grids import grid_of
-from bayeszoo.diagnostics.intervals import mean_and_ends
 from bayeszoo.figures.curves import curves_and_differences
 from bayeszoo.formula.terms import by_of, is_cyclic
 from bayeszoo.io.columns import level_name
-from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
-from bayeszoo.questions.averaging import Averager, population_rows
-from bayeszoo.questions.curves import BAND
+from bayeszoo.questions.answer_tables import BAND
 from bayeszoo.reports.document import Picture
+from bayeszoo.reports.effect_curves import figure_question
 
-ROWS, DRAWS, POINTS = 100, 1000, 41
+POINTS = 41
 MAX_PICTURES = 4
 
 
@@ -38,18 +36,17 @@ def curves_by_level(posterior: FormulaPosterior, prob: float) -> Iterator[Pictur
 
 
 def _picture(posterior: FormulaPosterior, grid: pd.Series, factor: str, prob: float) -> Picture:
-    design, estimand, column = posterior.design, Estimand("population"), str(grid.name)
-    rows, shares = population_rows(posterior, ROWS)
-    averager = Averager(posterior, estimand, DRAWS)
+    design, question, column = posterior.design, figure_question(posterior, prob), str(grid.name)
     position, outcome = list(design.response.reported_classes.items())[-1]
 
     def draws_of(level: Any) -> Array:
-        settings = ({column: value, factor: level} for value in grid)
-        totals = [averager.total(rows.with_values(values), shares) for values in settings]
-        return np.array(totals)[..., position].T
+        cells = [question.subgroups[0].having({column: value, factor: level}) for value in grid]
+        return np.array([average.draws[:, position] for average in question.averages(cells)])
 
     def band(draws: Array, shown: pd.Series) -> pd.DataFrame:
-        return pd.DataFrame(mean_and_ends(draws, prob), grid, BAND)[shown.to_numpy()]
+        answers = map(question.gate.answer, draws)
+        figures = [(answer.estimate, answer.lower, answer.upper) for answer in answers]
+        return pd.DataFrame(figures, grid, BAND)[shown.to_numpy()]
 
     baseline, *others = levels = distinct_values(design, factor)
     draws = {level: draws_of(level) for level in levels}
@@ -61,8 +58,8 @@ def _picture(posterior: FormulaPosterior, grid: pd.Series, factor: str, prob: fl
         names[level]: band(draws[level] - draws[baseline], seen[level] & seen[baseline])
         for level in others
     }
-    label = design.response.chance_of(outcome) if outcome else design.response.estimate_label
-    over = "the rows" if len(shares) == len(design.used) else f"{len(shares)} rows chosen at random"
+    label = design.response.chance_of(outcome) if outcome else question.label
+    over = question.population.description
     return Picture(
         "curves_by_level",
         curves_and_differences(curves, differences, column, label),

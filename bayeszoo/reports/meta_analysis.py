@@ -10,13 +10,15 @@ from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import interval, percent, rounded
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
-from bayeszoo.diagnostics.intervals import equal_tailed, mean_and_ends
+from bayeszoo.diagnostics.intervals import equal_tailed
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.figures.forest import studies
 from bayeszoo.io.columns import level_name
 from bayeszoo.models.regression.noise import WithNoise
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.questions.answers import Gate
+from bayeszoo.reports import phrases
 from bayeszoo.reports.document import Paragraph, Picture
 
 MAX_STUDIES = 60
@@ -29,7 +31,7 @@ class MetaAnalysis:
         assert isinstance(posterior.model, WithNoise)
         self._design, self._prob = posterior.design, prob
         predictor, row = Estimand("population").predictor(posterior), _average_row(self._design)
-        self._pooled = predictor.estimate(row)[:, 0]
+        self._pooled = Gate(posterior, prob).answer(predictor.estimate(row)[:, 0])
         self._new: Array | None = None
         if self._design.groups or posterior.model.has_own_noise:
             rng = np.random.default_rng(posterior.seed_for_simulation())
@@ -37,11 +39,12 @@ class MetaAnalysis:
             self._new = predictor.replicate(row[[0] * 25], rng).ravel()
 
     def paragraphs(self) -> Iterator[Paragraph]:
-        mean, low, high = mean_and_ends(self._pooled, self._prob)
+        pooled = self._pooled
         where = ", with the predictors at their means," if self._design.labels else ""
         text = (
-            f"The pooled {self._design.response.label}{where} is {rounded(mean, high - low)}, with "
-            f"a {percent(self._prob)} interval of {interval(low, high)}."
+            f"The pooled {self._design.response.label}{where} is "
+            f"{rounded(pooled.estimate, pooled.width)}, with a {percent(self._prob)} interval of "
+            f"{interval(pooled.lower, pooled.upper)}.{phrases.doubts([pooled])}"
         )
         if self._new is None:
             yield Paragraph(f"{text} The model allows the true values no further variation.")
@@ -62,11 +65,11 @@ class MetaAnalysis:
         }
         each = pd.DataFrame(ends, _names(self._design))
         shown = each.iloc[spread_over(range(len(each)), MAX_STUDIES)]
-        totals = {"pooled": self._pooled} | (
+        totals = {"pooled": self._pooled.draws} | (
             {} if self._new is None else {"a new study": self._new}
         )
         overall = pd.DataFrame(
-            [mean_and_ends(draws, self._prob) for draws in totals.values()],
+            [[np.median(draws), *equal_tailed(draws, self._prob)] for draws in totals.values()],
             list(totals),
             list(ends),
         )

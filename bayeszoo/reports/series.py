@@ -5,15 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from bayeszoo._support.text import interval, percent, rounded
+from bayeszoo._support.text import percent
+from bayeszoo.data.calendar_codes import as_days
 from bayeszoo.data.series import CODE, TIME, outside_series
-from bayeszoo.diagnostics.intervals import equal_tailed, mean_and_ends
+from bayeszoo.diagnostics.intervals import mean_and_ends
 from bayeszoo.figures.canvas import spread_over
 from bayeszoo.figures.curves import series_panels
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.prediction_tables import prediction_table
-from bayeszoo.questions.curves import BAND
+from bayeszoo.questions.answer_tables import BAND
+from bayeszoo.questions.answers import Gate
+from bayeszoo.reports import phrases
 from bayeszoo.reports.document import Paragraph, Picture
 from bayeszoo.reports.draws import part_shown
 
@@ -22,12 +25,11 @@ MAX_SERIES, MAX_TIMES, DRAWS = 6, 500, 1000
 
 def series_paragraphs(posterior: FormulaPosterior, prob: float) -> Iterator[Paragraph]:
     if series := posterior.design.series:
-        rho = posterior.by_label["rho"]
-        low, high = equal_tailed(rho, prob)
+        rho = Gate(posterior, prob).answer(posterior.by_label["rho"])
         yield Paragraph(
             f"Rows that lie {series.unit} apart have noise with a correlation of "
-            f"{rounded(rho.mean(), high - low)} ({interval(low, high)}). All the intervals allow "
-            "for that, and a forecast starts from the last residual of its series."
+            f"{phrases.figure(rho)}. All the intervals allow for that, and a forecast starts from "
+            f"the last residual of its series.{phrases.doubts([rho])}"
         )
 
 
@@ -37,6 +39,9 @@ def series_picture(posterior: FormulaPosterior, prob: float) -> Picture | None:
         return None
     time, arrays, tables = series.call.arguments[0], design.training.arrays, {}
     times = design.used[time.label] if time.is_column else pd.Series(arrays[TIME] * series.step)
+    if series.calendar:
+        days = as_days(times.to_numpy(), series.calendar, time.label)
+        times = pd.Series(pd.to_datetime(days, unit="D"))
     for code in spread_over(range(len(series.names)), MAX_SERIES):
         own = np.flatnonzero(arrays[CODE] == code)
         own = own[np.argsort(arrays[TIME][own])][-MAX_TIMES:]

@@ -1,16 +1,16 @@
 """The survival curves that a report shows."""
 
 from bayeszoo._support.text import percent
-from bayeszoo.data.counterfactuals import distinct_values, has_levels
+from bayeszoo.data.counterfactuals import has_levels
 from bayeszoo.data.times import Times
 from bayeszoo.figures.survival import survival_bands
-from bayeszoo.io.columns import level_name
 from bayeszoo.posterior.fitted import FormulaPosterior
-from bayeszoo.questions.averaging import population_rows
-from bayeszoo.questions.survival import average_curve
+from bayeszoo.questions.question import Question
+from bayeszoo.questions.survival import averaged_curves
 from bayeszoo.reports.document import Picture
+from bayeszoo.reports.effect_curves import DRAWS, ROWS, caption_doubts
 
-ROWS, DRAWS, MAX_LEVELS = 300, 200, 6
+MAX_LEVELS = 6
 
 
 def survival_picture(posterior: FormulaPosterior, prob: float) -> Picture | None:
@@ -20,18 +20,12 @@ def survival_picture(posterior: FormulaPosterior, prob: float) -> Picture | None
         return None
     names = [name for factor in design.formula.factors for name in factor.columns]
     few = (k for k in names if has_levels(design, k) and design.used[k].nunique() <= MAX_LEVELS)
-    settings, caption = {"": dict[str, object]()}, ""
-    if (name := next(few, None)) is not None:
-        settings = {f"{name} {level_name(v)}": {name: v} for v in distinct_values(design, name)}
-        caption = f" with {name} set to each level"
-    rows, shares = population_rows(posterior, ROWS)
-    curves = {
-        title: average_curve(posterior, rows.with_values(at).having(share=shares), prob, DRAWS)
-        for title, at in settings.items()
-    }
-    over = "the rows" if len(shares) == len(design.used) else f"{len(shares)} rows chosen at random"
+    name = next(few, None)
+    question = Question(posterior, prob, by=name, limit=ROWS, draws=DRAWS)
+    curves, setting = averaged_curves(question), f" with {name} set to each level" if name else ""
     return Picture(
         "survival",
-        survival_bands(curves, design.response.label),
-        f"Fitted survival, averaged over {over}{caption}, and its {percent(prob)} band.",
+        survival_bands(curves),
+        f"Fitted survival, averaged over {question.population.description}{setting}, and its "
+        f"{percent(prob)} band.{caption_doubts([curves])}",
     )

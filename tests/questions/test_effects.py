@@ -22,10 +22,10 @@ def test_a_marginal_effect_is_the_mean_over_rows():
 
 def test_an_effect_runs_through_every_term_of_its_column(table):
     fit = bz.fit(bz.Linear("y ~ x * g + I(x**2)"), table, seed=1)
-    b = fit.draws().mean()
-    slope = b["x"] + 2 * b["I(x ** 2)"] * table["x"]
-    slope += sum(b[f"x:g[T.{level}]"] * (table["g"] == level) for level in "bc")
-    assert bz.effects(fit).loc["x", "estimate"] == pytest.approx(slope.mean(), rel=1e-4)
+    b = fit.draws()
+    slope = b["x"] + 2 * b["I(x ** 2)"] * table["x"].mean()
+    slope += sum(b[f"x:g[T.{level}]"] * (table["g"] == level).mean() for level in "bc")
+    assert bz.effects(fit).loc["x", "estimate"] == pytest.approx(slope.median(), rel=1e-4)
 
 
 @pytest.mark.parametrize("columns", ["x", ["x", "g"]])
@@ -33,8 +33,8 @@ def test_partial_dependence_averages_predictions(table, columns):
     fit = bz.fit(bz.Poisson("count ~ x + g + offset(log(t))"), table, seed=1)
     curve = bz.partial_dependence(fit, columns, points=3)
     for _, point in curve.iterrows():
-        expected = fit.predict(table.assign(**point[np.atleast_1d(columns)]))["estimate"].mean()
-        assert point["lower"] < point["estimate"] == pytest.approx(expected)
+        expected = fit.estimate_draws(table.assign(**point[np.atleast_1d(columns)]))
+        assert point["lower"] < point["estimate"] == pytest.approx(expected.mean(axis=1).median())
     with pytest.raises(bz.InputError, match="Unknown predictor"):
         bz.partial_dependence(fit, "y")
 
@@ -51,4 +51,4 @@ def test_the_effects_of_many_plain_columns_need_no_pass_over_the_rows(rng, monke
     monkeypatch.setattr(Design, "encode", counted)
     effects, slopes = bz.effects(fit), fit.summary().loc[table.columns]
     assert sum(encoded) < len(table)
-    np.testing.assert_allclose(effects[["estimate", "lower"]], slopes[["mean", "lower"]], atol=1e-8)
+    np.testing.assert_allclose(effects[["upper", "lower"]], slopes[["upper", "lower"]], atol=1e-8)

@@ -73,7 +73,7 @@ def test_by_sets_a_column_and_within_splits_the_rows(logged, rows):
         expected = np.average(logged.estimate_draws(own), axis=1, weights=own["people"])
         np.testing.assert_allclose(draws, expected, atol=1e-12)
     one = logged.predict(pd.DataFrame({"g": table["g"], "x": 1}))
-    np.testing.assert_allclose(table.iloc[:, 2:], one.iloc[:, :3])
+    np.testing.assert_allclose(table[["lower", "upper"]], one[["lower", "upper"]])
 
 
 def test_the_response_scale_is_the_mean_of_a_lognormal(logged, rows):
@@ -98,7 +98,7 @@ def test_the_response_scale_is_the_mean_of_a_lognormal(logged, rows):
 def test_the_response_scale_is_the_mean_of_the_simulated_column(model, undo, rows):
     fit, one = bz.fit(model, rows[:60], seed=1), rows[:1]
     simulated = undo(fit.predictive_draws(one.loc[[0] * 20]).to_numpy()).mean(axis=1)
-    found = bz.means(fit, rows=one, scale="response")["estimate"].item()
+    found = bz.means(fit, rows=one, scale="response", draws=True)["estimate"].mean()
     assert abs(found - simulated.mean()) < 4.5 * simulated.std() / np.sqrt(len(simulated))
 
 
@@ -110,7 +110,7 @@ def test_a_quantile_is_undone_as_it_is_and_a_missing_mean_is_refused(rows):
     with pytest.raises(bz.InputError, match="no mean"):
         heavy.predict(rows[:2], scale="response")
     ratio = bz.contrasts(heavy, "x", values=(0, 2), scale="ratio")["estimate"].item()
-    assert ratio == pytest.approx(np.exp(2 * heavy.draws()["x"]).mean())
+    assert ratio == pytest.approx(np.exp(2 * heavy.draws()["x"]).median())
 
 
 def test_contrasts_have_their_pairs_scales_and_thresholds(logged, rows):
@@ -119,8 +119,8 @@ def test_contrasts_have_their_pairs_scales_and_thresholds(logged, rows):
     a, b = (logged.estimate_draws(rows.assign(x=x), scale="response").mean(axis=1) for x in (0, 1))
     table = bz.contrasts(logged, "x", values=(0, 1), scale="ratio", threshold=1.6, prob=0.8)
     ratio = b / a
-    expected = [ratio.mean(), *ratio.quantile([0.1, 0.9]), np.mean(ratio > 1), np.mean(ratio > 1.6)]
-    assert table.iloc[0].tolist() == pytest.approx(["1 - 0", *expected])
+    expected = [*ratio.quantile([0.5, 0.1, 0.9]), np.mean(ratio > 1), np.mean(ratio > 1.6)]
+    assert table.iloc[0].tolist() == pytest.approx(["1 / 0", *expected])
     within = bz.contrasts(logged, "x", values=(0, 1), scale="ratio", threshold=(1, 1.6))
     assert within["p_within"].item() == pytest.approx(expected[3] - expected[4])
 
@@ -136,19 +136,19 @@ def test_the_population_is_the_integral_over_groups(grouped):
         lambda z: special.expit(eta + sd * z).to_numpy() * stats.norm.pdf(z), -9, 9
     )
     np.testing.assert_allclose(population, integral[0], atol=0.005)
-    assert bz.means(grouped, rows=row)["estimate"].item() == pytest.approx(population.mean())
+    assert bz.means(grouped, rows=row)["estimate"].item() == pytest.approx(population.median())
 
 
 def test_named_groups_keep_their_fitted_effects(grouped, rows):
     draws = grouped.draws(groups=True)
-    own = special.expit(draws["Intercept"] + draws["Intercept | site[t]"]).mean()
+    own = special.expit(draws["Intercept"] + draws["Intercept | site[t]"]).median()
     by_site = bz.means(grouped, by="site", at={"x": 0, "g": "a"}).set_index("site")["estimate"]
     assert by_site["t"] == pytest.approx(own)
-    observed = grouped.estimate_draws(rows).mean(axis=None)
+    observed = grouped.estimate_draws(rows).mean(axis=1).median()
     assert bz.means(grouped, rows=rows)["estimate"].item() == pytest.approx(observed)
     p, q = bz.means(grouped, by="g", draws=True)[["b", "a"]].to_numpy().T
     odds = bz.contrasts(grouped, "g", scale="odds_ratio")["estimate"][0]
-    assert odds == pytest.approx(np.mean(p / (1 - p) / (q / (1 - q))))
+    assert odds == pytest.approx(np.median(p / (1 - p) / (q / (1 - q))))
 
 
 def test_correlated_group_slopes_give_the_lognormal_mean(rows):
@@ -165,7 +165,7 @@ def test_many_classes_are_answered_one_by_one(rows):
     with pytest.warns(bz.VerdictWarning):
         fit = bz.fit(bz.Softmax("kind ~ g + (1 | site)"), rows, **ROUGH)
     with pytest.warns(bz.VerdictWarning):
-        table = bz.means(fit, by="g")
+        table = bz.means(fit, by="g", draws=True).mean().reset_index(name="estimate")
     assert list(table)[:2] == ["g", "class"]
     np.testing.assert_allclose(table.groupby("g")["estimate"].sum(), 1)
     strangers = pd.DataFrame({"g": "a", "site": [f"new {i}" for i in range(1000)]})
@@ -245,8 +245,8 @@ def test_a_saved_fit_answers_on_the_command_line(logged, rows, tmp_path, capsys)
         f"means {saved} --within region --rows {cells} --weights people --at x=1": bz.means(
             logged, within="region", rows=rows, weights="people", at={"x": 1}
         ),
-        f"contrasts {saved} x --values 0,2 --by g --scale ratio --threshold 1,3": bz.contrasts(
-            logged, "x", values=(0, 2), by="g", scale="ratio", threshold=(1, 3)
+        f"contrasts {saved} x --values 0,1 --by g --scale ratio --threshold 1,3": bz.contrasts(
+            logged, "x", values=(0, 1), by="g", scale="ratio", threshold=(1, 3)
         ),
         f"effects {saved} --by g": bz.effects(logged, by="g"),
         f"means {saved}": bz.means(logged),

@@ -18,7 +18,7 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.models.predictor import Predictor
 from bayeszoo.models.regression.latent import Grouped
 
-MAX_NODES = 121
+MIN_NODES, MAX_NODES = 9, 121
 SOBOL_NODES = 128
 # The error allowed in an average over groups, as a share of its spread between draws.
 TOLERANCE = 0.02
@@ -122,7 +122,7 @@ class OverGroups(Predictor):
             return _quasi_random(self._dimensions, SOBOL_NODES)
         # The wider the groups' spread, the more a link bends between two nodes.
         spread = np.quantile(self._loadings(self._some_rows, self._terms[0])[1], 0.95)
-        return _gauss_hermite(1, min(9 + 3 * int(spread**2), MAX_NODES))
+        return _gauss_hermite(1, min(MIN_NODES + 3 * int(spread**2), MAX_NODES))
 
     def _coarsest_that_agrees(self) -> Rule:
         """The first of ever finer rules that the next one bears out."""
@@ -146,6 +146,12 @@ class OverGroups(Predictor):
             for step in (-2, 0, 2)
         )
         return bool(np.abs(above + below - 2 * middle).max() <= 1e-9 * np.abs(above - below).max())
+
+
+def usual_nodes(terms: Sequence[Sequence[Grouped]]) -> int:
+    """About how many an average over these terms takes."""
+    dimensions = sum(part[0].copies for part in terms)
+    return {0: 1, 1: MIN_NODES}.get(dimensions, SOBOL_NODES)
 
 
 def _gauss_hermite(dimensions: int, count: int) -> Rule:

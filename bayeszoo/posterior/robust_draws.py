@@ -1,0 +1,47 @@
+"""Draws under a working likelihood, moved to have the infinitesimal jackknife's covariance."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from bayeszoo._support.arrays import Array
+from bayeszoo.data.design import Design
+from bayeszoo.diagnostics.intervals import with_covariance
+from bayeszoo.models.regression.base import Regression
+
+# A covariance is taken from at least so many draws for each coefficient.
+DRAWS_PER_COEFFICIENT = 10
+
+
+def robust_draws(
+    model: Regression,
+    design: Design,
+    draws: Mapping[str, Array],
+    covariance_of: Callable[[Array], Array],
+) -> dict[str, Array]:
+    """All the coefficients of η move together, as far as there are draws enough.
+
+    Those of the latent terms that are too large follow by their regression on the others, which
+    keeps the ties between them.
+
+    Args:
+        covariance_of: The robust covariance for any (draw, quantity) array.
+    """
+    names = [name for name in ("Intercept", "coefficients") if name in model.labels(design)]
+    latent, followers = sorted(model.latent(design)[None], key=lambda term: term.size), []
+    count = len(next(iter(draws.values())))
+    for term in latent:
+        size = term.size + sum(draws[name][0].size for name in names)
+        (names if DRAWS_PER_COEFFICIENT * size <= count else followers).append(term.name)
+    flat = [draws[name].reshape(count, -1) for name in names]
+    if not flat or count <= (before := np.hstack(flat)).shape[1] + 1:
+        return dict(draws)
+    # Resampling rows cannot show what other groups, or another curve, would have given.
+    after = with_covariance(before, covariance_of(before), widen_only=bool(latent))
+    parts = np.split(after, np.cumsum([part.shape[1] for part in flat])[:-1], axis=1)
+    moved = dict(zip(names, parts, strict=True))
+    centred, scales = before - before.mean(axis=0), before.std(axis=0)
+    for name in followers:
+        own = draws[name].reshape(count, -1)
+        moved[name] = own + (after - before) / scales @ np.linalg.lstsq(centred / scales, own)[0]
+    return dict(draws) | {name: part.reshape(draws[name].shape) for name, part in moved.items()}

@@ -1,0 +1,151 @@
+"""The gate that every answer passes: from draws to an estimate, an interval and any doubt."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayeszoo._support.arrays import Array, evenly_spaced
+from bayeszoo.diagnostics.intervals import quantiles
+from bayeszoo.diagnostics.monte_carlo_error import monte_carlo_errors
+from bayeszoo.models.regression.base import Regression
+from bayeszoo.posterior.fitted import FormulaPosterior
+
+# The Monte Carlo error that an estimate or an end may have, as a share of the interval's width.
+MAX_ERROR = 0.1
+# Draws that passed their checks are worth at least so many independent ones, for any quantity.
+ASSURED_SIZE = 100
+# So few groups leave their spread to the prior. It then matters if it moves an end of an interval
+# by this share of the width.
+FEW_GROUPS, MOVED_END = 4, 0.15
+# Somewhat more groups are still too few where the width grows this much with their spread, as it
+# does in exp(sd² / 2).
+SOME_GROUPS, STRETCH = 30, 4
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a line should not be read as it stands: a stable code, and a sentence."""
+
+    code: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A posterior median and an equal-tailed interval. A figure that is not known is NaN."""
+
+    draws: Array
+    estimate: float
+    lower: float
+    upper: float
+    doubt: Doubt | None
+
+    @property
+    def width(self) -> float:
+        return self.upper - self.lower
+
+    def chance_between(self, low: float, high: float = np.inf) -> float:
+        """NaN if there is no estimate."""
+        if np.isnan(self.estimate):
+            return np.nan
+        return float(np.mean((low < self.draws) & ((self.draws < high) | (high == np.inf))))
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """Summarises the lines of one question, and checks each.
+
+    Attributes:
+        named: The columns that the question sets or splits by. An answer about particular groups
+            does not rest on their population.
+    """
+
+    posterior: FormulaPosterior
+    prob: float
+    named: Collection[str] = ()
+
+    def answer(self, draws: Array, beyond_data: str = "") -> Answer:
+        """From all the draws of one quantity, or evenly spaced ones.
+
+        Args:
+            beyond_data: The reason, if the line reaches past the data.
+        """
+        figures = quantiles(draws, self._levels)
+        if beyond_data:
+            doubt: Doubt | None = Doubt("beyond_data", beyond_data)
+        else:
+            doubt = self._few_groups(draws, figures) or self._unstable(draws, figures)
+        estimate, lower, upper = np.where(np.isfinite(figures), figures, np.nan).tolist()
+        return Answer(draws, estimate, lower, upper, doubt)
+
+    @cached_property
+    def _levels(self) -> Array:
+        return np.array([1, 1 - self.prob, 1 + self.prob]) / 2
+
+    @np.errstate(all="ignore")
+    def _few_groups(self, draws: Array, figures: Array) -> Doubt | None:
+        """Compare the intervals of the draws in which groups vary less, and more."""
+        for title, groups, vary_more in self._spreads:
+            vary_more = vary_more[evenly_spaced(len(draws), len(vary_more))]
+            if vary_more.all() or not vary_more.any():
+                continue
+            narrow, wide = (quantiles(draws[h], self._levels[1:]) for h in (~vary_more, vary_more))
+            moves = np.abs(wide - narrow).max() > MOVED_END * (figures[2] - figures[1])
+            stretches = np.ptp(wide) > STRETCH * np.ptp(narrow) or np.isinf(wide).any()
+            if stretches or (moves and groups <= FEW_GROUPS):
+                return Doubt(
+                    "few_groups",
+                    f"The {groups} groups of {title!r} are too few to show how far groups vary, so "
+                    "the prior sets this interval.",
+                )
+        return None
+
+    @cached_property
+    def _spreads(self) -> list[tuple[str, int, Array]]:
+        return list(self._group_spreads())
+
+    def _group_spreads(self) -> Iterator[tuple[str, int, Array]]:
+        """For each scale of a term with few groups, the draws in which it is above its median."""
+        posterior, model = self.posterior, self.posterior.model
+        parts = model.group_terms(posterior.design) if isinstance(model, Regression) else []
+        for columns, term in (found for part in parts for found in part):
+            if len(term.units) <= SOME_GROUPS and not set(columns) <= set(self.named):
+                for sd in posterior.stacked[f"{term.name}_sd"].reshape(posterior.count, -1).T:
+                    yield ":".join(columns), len(term.units), sd > np.median(sd)
+
+    def _unstable(self, draws: Array, figures: Array) -> Doubt | None:
+        is_assured = self.posterior.sampling_verdict.ok and not self.posterior.design.is_imputed
+        if is_assured and self._is_precise(draws, figures, ASSURED_SIZE):
+            return None
+        if self._is_precise(draws, figures, self._effective_size(draws)):
+            return None
+        return Doubt(
+            "unstable", "Another seed would give other figures here. Fit again with more draws."
+        )
+
+    @np.errstate(all="ignore")
+    def _is_precise(self, draws: Array, figures: Array, size: float) -> bool:
+        """Whether each quantile is, if the draws are worth `size` independent ones.
+
+        The share of draws below the q quantile has the error e = √(q(1 − q) / size), so the
+        quantile's own is about a quarter of the distance between those at q − 2e and q + 2e.
+        """
+        levels = self._levels
+        reach = 2 * np.sqrt(levels * (1 - levels) / size)
+        # The most extreme draws say nothing of the density at an end.
+        nearest = np.minimum(levels, 1 - levels) / 5
+        below, above = (np.clip(levels + s, nearest, 1 - nearest) for s in (-reach, reach))
+        low, high = quantiles(draws, np.r_[below, above]).reshape(2, -1)
+        errors = (high - low) / (above - below) * reach / 2
+        allowed = MAX_ERROR * (figures[2] - figures[1]) + 1e-12 * abs(figures[0])
+        return bool(np.isfinite(figures).all() and (errors <= allowed).all())
+
+    def _effective_size(self, draws: Array) -> float:
+        posterior = self.posterior
+        if len(draws) < posterior.count or not posterior.model.parametric:
+            return len(draws) * posterior.r_eff_of(len(draws))
+        ranks = draws.argsort().argsort().astype(float).reshape(posterior.options.chains, -1)
+        sizes = monte_carlo_errors({"": ranks}, posterior.idata)[["ess_bulk", "ess_tail"]]
+        return float(np.nan_to_num(sizes.to_numpy().min(), nan=1.0))

@@ -1,0 +1,182 @@
+"""The rows that an answer is averaged over, and what each counts for."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo._support import limits
+from bayeszoo._support.arrays import Array
+from bayeszoo.data.counterfactuals import has_levels
+from bayeszoo.data.design import Design
+from bayeszoo.data.kinds import Numbers
+from bayeszoo.data.known import known_numbers
+from bayeszoo.errors import InputError, require_choice, warn
+from bayeszoo.io.columns import as_numbers, pick
+from bayeszoo.posterior.fillings import with_copies
+from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.questions.row_uncertainty import RowUncertainty
+
+# The settings by which a row stands for more than itself.
+_SIZES = {"counts": "count", "sampling_weights": "sampling weight", "trials": "trials"}
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Typed, complete rows of the predictors.
+
+    Attributes:
+        source: The same rows as they were given, with any further columns.
+    """
+
+    table: pd.DataFrame
+    source: pd.DataFrame
+    weights: Array
+    uncertainty: RowUncertainty
+    description: str
+
+    @classmethod
+    def of_training(
+        cls, posterior: FormulaPosterior, weights: str | None, limit: int | None
+    ) -> "Population":
+        """With a `limit`, so many at random. A survey's design needs them all."""
+        design, total = posterior.design, len(posterior.design.used)
+        chosen = posterior.some_rows(total if design.survey or not limit else limit)
+        source = design.used.iloc[chosen].reset_index(drop=True)
+        text = "the training rows" if len(chosen) == total else f"{len(chosen):,} random rows"
+        if weights is None:
+            trials = design.training.arrays.get("trials", 1)
+            own = (design.training.multiplicity * trials)[chosen]
+            text += _counted_by([k for k in _SIZES if k in design.known and k != "counts"])
+        else:
+            own = _weights(source, weights, is_training=True)
+            text += f" (weighted by {weights!r})"
+        in_survey = chosen if design.survey else None
+        uncertainty = RowUncertainty(posterior, in_survey, left_out=1 - len(chosen) / total)
+        return cls(source[design.formula.predictor_columns], source, own, uncertainty, text)
+
+    @classmethod
+    def of_rows(
+        cls,
+        posterior: FormulaPosterior,
+        source: pd.DataFrame,
+        weights: str | None,
+        ignored: Collection[str],
+    ) -> "Population":
+        """A user's rows, in which the `ignored` columns may be absent or hold anything."""
+        design = posterior.design
+        if weights is None:
+            own, sizes = _own_weights(design, source)
+            text = f"the given rows{_counted_by(sizes)}"
+        else:
+            own = _weights(source, weights, is_training=False)
+            text = f"the given rows (weighted by {weights!r})"
+        names = [name for name in design.formula.predictor_columns if name not in ignored]
+        if design.gaps:
+            table, copy_of = with_copies(design, design.with_gaps(source, names))
+        else:
+            table, copy_of = design.typed(source, names), np.arange(len(source))
+        own = own[copy_of] / np.bincount(copy_of)[copy_of]
+        complete = table.notna().all(axis=1).to_numpy() & ~np.isnan(own)
+        if not complete.any():
+            raise InputError("No row is complete, so there is nothing to average over.")
+        if not complete.all():
+            warn(f"Left out {(~complete).sum():,} of the {len(source):,} rows, for missing values.")
+        is_filled = len(table) > len(source)
+        table, source = table[complete], source.iloc[copy_of[complete]]
+        uncertainty = RowUncertainty(
+            posterior, _in_survey(design, source, table), copy_of[complete] if is_filled else None
+        )
+        first = design.used.iloc[np.zeros(len(table), int)]
+        table = table.assign(**{name: first[name].array for name in ignored})
+        table, source = table.reset_index(drop=True), source.reset_index(drop=True)
+        return cls(table, source, own[complete], uncertainty, text)
+
+    def balanced(self, within: Sequence[str], held: Collection[str]) -> "Population":
+        """Each combination of the levels once, with the numbers at their means.
+
+        Args:
+            held: Columns that will be set or are not needed, and so are not crossed.
+        """
+        posterior, table = self.uncertainty.posterior, self.table
+        for name in within:
+            require_choice("predictor", name, list(table))
+        factors = [k for k in table if k in within or has_levels(posterior.design, k)]
+        crossed = [name for name in factors if name in within or name not in held]
+        size = math.prod(table[name].nunique() for name in crossed)
+        advice = "Set some factors with at=, or average over rows."
+        limits.require_within(limits.BALANCED_CELLS, size, "Cells of the balanced grid", advice)
+        grid = table.iloc[:1].drop(columns=crossed)
+        for name in crossed:
+            grid = grid.merge(table[[name]].drop_duplicates(), how="cross")
+        grid = grid.assign(**{k: _mean(table[k], self.weights) for k in table if k not in factors})
+        text = "all combinations of levels (with numbers at their means)"
+        return Population(grid, grid, np.ones(len(grid)), RowUncertainty(posterior), text)
+
+
+def column_of(table: pd.DataFrame, name: str, is_training: bool) -> pd.Series:
+    if is_training and name not in table:
+        raise InputError(
+            f"A fit keeps only the columns of its formula, and {name!r} is not one of them. "
+            "Give the table as rows=."
+        )
+    return pick(table, name).reset_index(drop=True)
+
+
+def _weights(source: pd.DataFrame, name: str, is_training: bool) -> Array:
+    if not isinstance(name, str):
+        raise InputError("weights must be the name of a column of the rows, or 'equal'.")
+    weights = np.asarray(Numbers().read(column_of(source, name, is_training)), float)
+    _require_weights(np.isfinite(weights) & (weights >= 0), weights, name, source)
+    return weights
+
+
+def _own_weights(design: Design, source: pd.DataFrame) -> tuple[Array, list[str]]:
+    """The product of the model's own weights, as far as the rows have them, and which those are."""
+    weights, sizes = np.ones(len(source)), []
+    for name, expression in design.known.items():
+        if name in _SIZES and expression.columns and set(expression.columns) <= set(source):
+            values = known_numbers(name, expression, design.with_gaps(source, expression.columns))
+            if not np.isnan(values).all():
+                _require_weights(~(values < 0) & ~np.isinf(values), values, name, source)
+                weights, sizes = weights * values, [*sizes, name]
+    return weights, sizes
+
+
+def _require_weights(is_valid: Array, weights: Array, name: str, source: pd.DataFrame) -> None:
+    if len(bad := np.flatnonzero(~is_valid)):
+        raise InputError(
+            f"Weights must be zero or more, but {name!r} is {weights[bad[0]]:g} in row "
+            f"{source.index[bad[0]]}."
+        )
+
+
+def _counted_by(sizes: Sequence[str]) -> str:
+    return f" (each by its {' and '.join(_SIZES[name] for name in sizes)})" if sizes else ""
+
+
+def _in_survey(design: Design, source: pd.DataFrame, table: pd.DataFrame) -> Array | None:
+    """Rows that bring the survey's own columns are its sample, or part of it, and no census."""
+    given = [name for name in design.formula.known_columns if name in design.used]
+    if not design.survey or not set(given or design.formula.response_columns) <= set(source):
+        return None
+    names = [*table, *given]
+    ours = design.used[names].astype(str)
+    theirs = pd.concat([table, design.with_gaps(source, given)], axis=1).astype(str)
+    # Rows that are alike in all of these are matched in order.
+    numbered = [
+        rows.set_axis(range(len(names)), axis=1).pipe(
+            lambda t: t.assign(repeat=t.groupby(list(t), dropna=False).cumcount())
+        )
+        for rows in (ours, theirs)
+    ]
+    return pd.MultiIndex.from_frame(numbered[0]).get_indexer(pd.MultiIndex.from_frame(numbered[1]))
+
+
+def _mean(column: pd.Series, weights: Array) -> object:
+    mean = np.average(as_numbers(column), weights=weights)
+    if column.dtype.kind != "M":
+        return mean
+    return column.iloc[0] + pd.Timedelta(days=mean - as_numbers(column)[0]).round("s")

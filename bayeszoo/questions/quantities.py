@@ -1,0 +1,161 @@
+"""What is taken from an average over rows: its value, or a summary of its survival curve."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from bayeszoo._support.arrays import Array
+from bayeszoo.data.design import Design
+from bayeszoo.data.rows import Rows
+from bayeszoo.data.times import Times, typical_times
+from bayeszoo.diagnostics.intervals import quantiles
+from bayeszoo.errors import InputError, require_between, require_choice
+from bayeszoo.posterior.estimands import Estimand
+from bayeszoo.posterior.survival_times import curve_grid, time_at_half
+from bayeszoo.questions.averaging import Averager
+
+# The nodes of the rule for a restricted mean.
+NODES = 16
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """The average of what `predict` estimates."""
+
+    # Whether it is the average of one value for each row, so that its slope is theirs.
+    is_average: ClassVar[bool] = True
+
+    def of(self, averager: Averager, rows: Rows) -> Array:
+        """Its draws, as (draw, class)."""
+        return averager.mean(rows)
+
+    def beyond_data(self, design: Design, draws: Array, prob: float) -> str:
+        """The reason, if these draws of it rest on more than the data hold."""
+        return ""
+
+    def label(self, design: Design, estimand: Estimand) -> str:
+        return (
+            design.response.estimate_label if design.response.discrete else estimand.label(design)
+        )
+
+    def is_chance(self, design: Design) -> bool:
+        return design.response.reported_classes != {0: None}
+
+    @property
+    def times(self) -> tuple[float, ...]:
+        """Those of the `Estimand` that is most like it."""
+        return ()
+
+
+@dataclass(frozen=True)
+class SurvivalAt(Quantity):
+    """The share with no event by a time."""
+
+    time: float
+
+    def beyond_data(self, design: Design, draws: Array, prob: float) -> str:
+        return _past_follow_up(design, f"{self.time:,.6g}") * bool(self.time > follow_up(design))
+
+    def label(self, design: Design, estimand: Estimand) -> str:
+        return f"P({design.response.label} > {self.time:,.6g})"
+
+    def is_chance(self, design: Design) -> bool:
+        return True
+
+    @property
+    def times(self) -> tuple[float, ...]:
+        return (self.time,)
+
+
+@dataclass(frozen=True)
+class RestrictedMean(SurvivalAt):
+    """The mean time with no event up to a time τ: ∫ S(t) dt, from 0 to τ."""
+
+    is_average = False
+
+    def of(self, averager: Averager, rows: Rows) -> Array:
+        # With t = τu², since a curve may fall steeply at first.
+        nodes, weights = np.polynomial.legendre.leggauss(NODES)
+        u = (nodes + 1) / 2
+        return averager.mean(rows, self.time * u**2) @ (self.time * u * weights)[:, None]
+
+    def label(self, design: Design, estimand: Estimand) -> str:
+        return f"mean {design.response.label} up to {self.time:,.6g}"
+
+    def is_chance(self, design: Design) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class MedianTime(Quantity):
+    """The time at which the averaged curve falls to a half.
+
+    Attributes:
+        typical: A time by which some have had the event, and some have not.
+    """
+
+    typical: float
+
+    is_average = False
+
+    def of(self, averager: Averager, rows: Rows) -> Array:
+        grid = curve_grid(_times_of(averager.posterior.design))
+        # A few draws on a coarse grid show which part of the fine one is needed.
+        coarse = np.r_[0 : len(grid) - 1 : 4, len(grid) - 1]
+        passed = (averager.roughly().mean(rows, grid[coarse]) > 0.5).sum(axis=1)
+        first, last = coarse[max(passed.min() - 1, 0)], coarse[min(passed.max(), len(coarse) - 1)]
+        first, last = min(first, len(grid) - 2), max(last, 1)
+        curves = averager.mean(rows, grid[first : last + 1])
+        while first and (curves[:, 0] <= 0.5).mean() > 1e-3:
+            first, end = max(first - 4, 0), first
+            curves = np.c_[averager.mean(rows, grid[first:end]), curves]
+        while last < len(grid) - 1 and (curves[:, -1] > 0.5).mean() > 1e-3:
+            start, last = last + 1, min(last + 4, len(grid) - 1)
+            curves = np.c_[curves, averager.mean(rows, grid[start : last + 1])]
+        response = _times_of(averager.posterior.design)
+        return time_at_half(response, grid[first : last + 1], curves)[:, None]
+
+    def beyond_data(self, design: Design, draws: Array, prob: float) -> str:
+        median, upper = quantiles(draws, np.array([1, 1 + prob]) / 2)
+        if median > follow_up(design):
+            return _past_follow_up(design, "The median")
+        return _past_follow_up(design, "The interval's upper end") * bool(np.isinf(upper))
+
+    def label(self, design: Design, estimand: Estimand) -> str:
+        return design.response.estimate_label
+
+    @property
+    def times(self) -> tuple[float, ...]:
+        return (self.typical,)
+
+
+def chosen_quantity(design: Design, name: str | None = None, time: float | None = None) -> Quantity:
+    if not isinstance(design.response, Times):
+        if name is not None or time is not None:
+            raise InputError("quantity and time are for a fit of bz.Survival.")
+        return Quantity()
+    require_choice("quantity", name := name or "median", ("median", "survival", "rmst"))
+    if (name == "median") != (time is None):
+        raise InputError(
+            "The quantities 'survival' and 'rmst' need a time, and the median takes none. Write "
+            "both, as in quantity='survival', time=365."
+        )
+    if time is None:
+        times, is_event = typical_times(design.training)
+        return MedianTime(float(np.median(times[is_event])))
+    require_between("time", time)
+    return SurvivalAt(float(time)) if name == "survival" else RestrictedMean(float(time))
+
+
+def follow_up(design: Design) -> float:
+    return float(_times_of(design).grid[-1])
+
+
+def _times_of(design: Design) -> Times:
+    assert isinstance(design.response, Times)
+    return design.response
+
+
+def _past_follow_up(design: Design, what: str) -> str:
+    return f"{what} is beyond the follow-up, which ends at {follow_up(design):,.6g}."

@@ -1,0 +1,308 @@
+"""One question about a fit: which quantity, over which rows, with which columns set."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo._support import limits
+from bayeszoo._support.arrays import Array
+from bayeszoo.data.counterfactuals import Counterfactuals, distinct_values, has_levels, typed_cell
+from bayeszoo.data.design import Design
+from bayeszoo.data.hierarchy import Parents
+from bayeszoo.data.rows import Rows
+from bayeszoo.errors import InputError, listing, require_choice, warn
+from bayeszoo.io.columns import as_frame
+from bayeszoo.posterior.estimands import Estimand
+from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.prediction_tables import doubts_about
+from bayeszoo.questions.answers import Answer, Gate
+from bayeszoo.questions.averaging import Averager, joint_means
+from bayeszoo.questions.populations import Population, column_of
+from bayeszoo.questions.quantities import Quantity, chosen_quantity
+from bayeszoo.questions.reach import Reach
+
+# A number with more values than this has no levels to go through.
+MAX_VALUES = 25
+# Where many averages are taken unasked, they are over at most so many rows.
+MAX_ROWS = 20_000
+
+type Columns = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """The rows of one subgroup, with columns set.
+
+    Attributes:
+        subgroup: The values of `within` that the rows share.
+        positions: Their places among the question's rows.
+        averager: None if they have no weight.
+    """
+
+    subgroup: dict[str, Any]
+    positions: Array
+    averager: Averager | None
+    settings: dict[str, Any]
+
+    def having(self, settings: Mapping[str, Any]) -> "Cell":
+        return replace(self, settings=self.settings | dict(settings))
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    """Draws as (draw, class), and the reason if they reach beyond the data."""
+
+    draws: Array
+    beyond_data: str = ""
+
+    def against(self, other: "Average", compare: Callable[[Array, Array], Array]) -> "Average":
+        with np.errstate(all="ignore"):
+            return Average(compare(self.draws, other.draws), self.beyond_data or other.beyond_data)
+
+
+class Question:
+    """Takes its arguments as `means` describes them.
+
+    Args:
+        varied: Further columns that the asker will set.
+        limit: The most training rows to use.
+        draws: The most draws to use.
+    """
+
+    def __init__(
+        self,
+        posterior: FormulaPosterior,
+        prob: float,
+        *,
+        quantity: Quantity | None = None,
+        rows: object = None,
+        by: Columns = None,
+        within: Columns = None,
+        at: Mapping[str, Any] | None = None,
+        weights: str | None = None,
+        groups: str | None = None,
+        scale: str = "formula",
+        varied: Sequence[str] = (),
+        limit: int | None = None,
+        draws: int | None = None,
+    ) -> None:
+        self.posterior, self.design = posterior, posterior.design
+        self.design.require_response("A mean or a contrast")
+        self.quantity = quantity or chosen_quantity(self.design)
+        self._draws = min(draws or posterior.count, posterior.count)
+        if not isinstance(at, Mapping | None):
+            raise InputError(f"at must be like {{'column': value}}, not {at!r}.")
+        self.by, self._within, self._at = listed(by), listed(within), dict(at or {})
+        self._set = [*self.by, *self._at, *varied]
+        self._check_columns()
+        for name, value in self._at.items():
+            if not isinstance(value, Hashable):
+                raise InputError(f"{name!r} cannot be set to {value!r}. Give at= one value for it.")
+
+        source = None if rows is None else as_frame(rows)
+        asked = {*self._set, *self._within}
+        named = asked | set(() if source is None else source)
+        self._parents = Parents.of(self.design, asked)
+        inherited = Parents.of(self.design, named)
+        kept = frozenset(() if groups else named | inherited.lookups.keys())
+        self.estimand = Estimand(groups or "population", scale, kept, self.quantity.times)
+        self.gate = Gate(posterior, prob, asked | self._parents.lookups.keys())
+        self._reach, self._is_training = Reach(self.design), source is None
+        self.population = self._chosen_rows(source, weights, limit, inherited)
+        # Encoding costs much the same for few rows as for many, so subgroups share theirs.
+        everyone = Counterfactuals(self.design, self.population.table)
+        self._all_rows_with = lru_cache(MAX_VALUES)(lambda items: everyone.with_values(dict(items)))
+        self._typed_value = cache(lambda name, value: typed_cell(self.design, name, value).iloc[0])
+
+    def cells(self) -> list[tuple[dict[str, Any], Cell]]:
+        """One for each combination of `by` and subgroup of `within`, with the values of those."""
+        levels = [levels_of(self.design, name) for name in self.by]
+        self.require_few(math.prod(map(len, levels)))
+        combinations = (dict(zip(self.by, values, strict=True)) for values in product(*levels))
+        return [
+            (settings | cell.subgroup, cell.having(settings))
+            for settings in combinations
+            for cell in self.subgroups
+        ]
+
+    def require_few(self, averages_of_each_subgroup: int) -> None:
+        count = averages_of_each_subgroup * len(self._positions)
+        advice = "Ask about fewer levels or subgroups, or cut a number into bands."
+        limits.require_within(limits.AVERAGES, count, "Averages in one question", advice)
+
+    @cached_property
+    def subgroups(self) -> list[Cell]:
+        predictor_for = cache(lambda estimand, draws: estimand.predictor(self.posterior, draws))
+        population, cells = self.population, []
+        for values, positions in self._positions.items():
+            averager, weights = None, population.weights[positions]
+            if weights.sum():
+                rows = Counterfactuals(self.design, population.table.iloc[positions])
+                shares, uncertainty = weights / weights.sum(), population.uncertainty[positions]
+                averager = Averager(
+                    self.posterior,
+                    self.estimand,
+                    self._draws,
+                    rows,
+                    shares,
+                    uncertainty,
+                    predictor_for,
+                )
+            key = values if isinstance(values, tuple) else (values,)
+            cells.append(
+                Cell(dict(zip(self._within, key, strict=True)), positions, averager, self._at)
+            )
+        return cells
+
+    def averages(self, cells: Sequence[Cell]) -> Iterator[Average]:
+        """Of each cell, in draws that can be compared with each other."""
+        found = self.draws_of((c.averager, self.rows_of(c)) for c in cells if c.averager)
+        for cell in cells:
+            if cell.averager is None:
+                shape = self._draws, max(len(self.design.response.names), 1)
+                yield Average(np.full(shape, np.nan), "These rows have no weight.")
+            else:
+                draws = next(found)
+                past = self.quantity.beyond_data(self.design, draws[:, 0], self.gate.prob)
+                yield Average(draws, self.beyond_data(cell) or past)
+
+    def draws_of(self, versions: Iterable[tuple[Averager, Rows]]) -> Iterator[Array]:
+        """Of the quantity, on versions of the rows that the averagers are for."""
+        if self.posterior.predictor.joint_rows:
+            yield from joint_means(versions)
+        else:
+            yield from (self.quantity.of(averager, rows) for averager, rows in versions)
+
+    def answers(self, average: Average) -> dict[str | None, Answer]:
+        """By reported class, or under None for a number."""
+        return {
+            name: self.gate.answer(average.draws[:, code], average.beyond_data)
+            for code, name in self.design.response.reported_classes.items()
+        }
+
+    def rows_of(self, cell: Cell) -> Rows:
+        assert cell.averager
+        settings = self._parents.given(self._typed(cell.settings)) | cell.settings
+        if len(self.subgroups) == 1:
+            return cell.averager.rows.with_values(settings)
+        return self._all_rows_with(tuple(settings.items()))[cell.positions]
+
+    def beyond_data(self, cell: Cell) -> str:
+        assert cell.averager
+        table, settings = cell.averager.rows.table, self._typed(cell.settings)
+        settings = self._parents.given(settings) | settings
+        reason = self._reach.of_settings(settings, cell.subgroup, table)
+        if reason or self._is_training:
+            return reason
+        return self._reach.of_rows(table, cell.averager.shares, list(settings))
+
+    @property
+    def label(self) -> str:
+        return self.quantity.label(self.design, self.estimand)
+
+    def facts(self) -> dict[str, Any]:
+        """What a table of its answers says about itself."""
+        own = {"prob": self.gate.prob, "quantity": self.label, "averaged": self._description()}
+        return self.posterior.annotations | own | {"rows": len(self.population.table)}
+
+    def _description(self) -> str:
+        text = f"Each is averaged over {self.population.description}"
+        if self._within:
+            text += f" that share its {listing(self._within)}"
+        held = [f"{name!r} at {value}" for name, value in self._at.items()]
+        if varied := [name for name in self._set if name not in self._at]:
+            held.insert(0, f"{listing(varied)} set as shown")
+        text += f", with {' and '.join(held)} on all of them." if held else "."
+        if self._parents.lookups:
+            text += f" A group keeps its own {listing(self._parents.lookups)}."
+        if unneeded := self.estimand.unneeded_columns(self.design):
+            who = "a typical one" if self.estimand.groups == "typical" else "the whole population"
+            text += f" Of {listing(unneeded)}, it is for {who}."
+        return text
+
+    def _chosen_rows(
+        self, source: pd.DataFrame | None, weights: str | None, limit: int | None, parents: Parents
+    ) -> Population:
+        design, column = self.design, None if weights == "equal" else weights
+        unneeded = [k for k in self.estimand.unneeded_columns(design) if k not in self._within]
+        carried = [k for k, (key, _) in parents.lookups.items() if set(key) <= set(self._set)]
+        ignored = list(dict.fromkeys([*self._set, *unneeded, *carried]))
+        if source is None:
+            population = Population.of_training(self.posterior, column, limit)
+            first = design.used.iloc[np.zeros(len(population.table), int)]
+            table = population.table.assign(**{name: first[name].array for name in unneeded})
+            population = replace(population, table=table)
+        else:
+            source = _with_parents(design, source, parents, ignored)
+            population = Population.of_rows(self.posterior, source, column, ignored)
+            table = population.table
+            for doubt in doubts_about(self.posterior, design.encode(table, {}), table):
+                warn(doubt)
+        if not population.weights.sum():
+            raise InputError("The weights add up to zero.")
+        if weights != "equal":
+            return population
+        grid = population.balanced(self._within, [*ignored, *self._parents.lookups])
+        table = _with_parents(design, grid.table, self._parents, ignored)
+        return replace(grid, table=design.with_gaps(table, list(table)))
+
+    @cached_property
+    def _positions(self) -> dict[Any, Array]:
+        """Of each subgroup's rows."""
+        table, source = self.population.table, self.population.source
+        if not self._within:
+            return {(): np.arange(len(table))}
+        columns = {
+            name: column_of(table if name in table else source, name, self._is_training)
+            for name in self._within
+        }
+        return pd.DataFrame(columns).groupby(self._within, dropna=False).indices
+
+    def _typed(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self._typed_value(name, value) for name, value in settings.items()}
+
+    def _check_columns(self) -> None:
+        for name in self._set:
+            require_choice("predictor", name, self.design.formula.predictor_columns)
+        named = [*self._set, *self._within]
+        if twice := {name for name in named if named.count(name) > 1}:
+            raise InputError(
+                f"{listing(twice)} is named twice. A column is set or split, not both."
+            )
+
+
+def levels_of(design: Design, name: str) -> Sequence[Any]:
+    """The values that a column is set to in turn."""
+    values = distinct_values(design, name)
+    if len(values) > MAX_VALUES and not has_levels(design, name):
+        raise InputError(
+            f"{name!r} is a number with {len(values):,} values, too many to go through. Choose "
+            f"some with at={{{name!r}: value}} or values=(a, b), or use bz.partial_dependence."
+        )
+    return values
+
+
+def listed(columns: Columns) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns or ())
+
+
+def row_limit(posterior: FormulaPosterior) -> int:
+    return posterior.predictor.averaged_rows or MAX_ROWS
+
+
+def _with_parents(
+    design: Design, table: pd.DataFrame, parents: Parents, ignored: Sequence[str]
+) -> pd.DataFrame:
+    """With the columns that the rows' own groups imply."""
+    implied = {
+        name: parents.column(name, design.with_gaps(table, key))
+        for name, (key, _) in parents.lookups.items()
+        if name not in ignored and not set(key) & set(ignored)
+    }
+    return table.assign(**implied)

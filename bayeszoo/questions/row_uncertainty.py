@@ -1,0 +1,72 @@
+"""What is unsure about the rows of an average themselves, beside the parameters."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo._support.arrays import Array
+from bayeszoo.posterior.fitted import FormulaPosterior
+
+# More rows than this share their random numbers, each with a sign of its own.
+BUCKETS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class RowUncertainty:
+    """Turns each row's part in an average into draws of that average's error.
+
+    Attributes:
+        in_survey: If the rows are a survey's sample, each one's position among the training rows,
+            or −1 if it is not one of them.
+        copy_of: If gaps were filled, the row that each is one of the copies of.
+        left_out: If the rows were chosen at random, the share that was not.
+    """
+
+    posterior: FormulaPosterior
+    in_survey: Array | None = None
+    copy_of: Array | None = None
+    left_out: float = 0.0
+
+    def __bool__(self) -> bool:
+        return self.in_survey is not None or self.copy_of is not None or self.left_out > 0
+
+    def __getitem__(self, positions: Array) -> "RowUncertainty":
+        in_survey, copy_of = (
+            None if values is None else values[positions]
+            for values in (self.in_survey, self.copy_of)
+        )
+        return replace(self, in_survey=in_survey, copy_of=copy_of)
+
+    def errors(self, values: Array, shares: Array) -> Array:
+        """From (row, class) values, draws as (draw, class). They are linear in the values."""
+        parts = shares[:, None] * (values - shares @ values)
+        errors, independent = np.zeros(1), np.sqrt(self.left_out) * parts
+        if self.in_survey is not None:
+            is_fitted = self.in_survey >= 0
+            of_training = np.zeros((len(self.posterior.design.training), values.shape[1]))
+            np.add.at(of_training, self.in_survey[is_fitted], parts[is_fitted])
+            errors = self.posterior.row_sampling_error(of_training)
+            independent = parts * ~is_fitted[:, None]
+        if self.copy_of is not None:
+            by_row = pd.DataFrame(values).groupby(self.copy_of)
+            copies = np.bincount(self.copy_of)[self.copy_of]
+            deviations = values - by_row.transform("mean").to_numpy()
+            independent = independent + (shares * np.sqrt(copies))[:, None] * deviations
+        return errors + self._sum_with_noise(independent)
+
+    def _sum_with_noise(self, parts: Array) -> Array:
+        """Draws of Σ zᵢ partᵢ, with standard normal z that are the same in every call."""
+        if not parts.any():
+            return np.zeros((self.posterior.count, parts.shape[1]))
+        seed = self.posterior.seed_for_simulation()
+        signs = np.random.default_rng(seed).choice([-1, 1], (len(parts), 1))
+        buckets = np.zeros((min(len(parts), BUCKETS), parts.shape[1]))
+        np.add.at(buckets, np.arange(len(parts)) % BUCKETS, signs * parts)
+        return _normals(seed + 1, self.posterior.count, len(buckets)) @ buckets
+
+
+@lru_cache(maxsize=1)
+def _normals(seed: int, draws: int, count: int) -> Array:
+    return np.random.default_rng(seed).standard_normal((draws, count))
