@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import percent
 from bayeszoo.data.design import Design
-from bayeszoo.data.grids import even_grid, last_cycle
+from bayeszoo.data.grids import even_grid
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import mean_and_ends
 from bayeszoo.diagnostics.statistics import CHECKED_RANGE
@@ -23,15 +23,13 @@ from bayeszoo.fitting import Fit, PyMCFit, subject
 from bayeszoo.graphs.simulation import improper
 from bayeszoo.models.kde import KDE
 from bayeszoo.models.pca import PCA
-from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.predictive_checks import PredictiveChecks
-from bayeszoo.questions.averaging import Averager, idle_columns
 from bayeszoo.questions.curves import group_effects
-from bayeszoo.questions.effects import dependence_tables
 from bayeszoo.reports.components import components_picture
 from bayeszoo.reports.document import Picture
 from bayeszoo.reports.draws import DrawPlots, part_shown
+from bayeszoo.reports.effect_curves import effects_picture
 from bayeszoo.reports.included import is_answer
 from bayeszoo.reports.levels import curves_by_level
 from bayeszoo.reports.meta_analysis import MetaAnalysis
@@ -41,7 +39,6 @@ from bayeszoo.reports.survival import survival_picture
 
 SHOWN_ROWS = 2000
 MAX_PANELS = 12
-CURVE_POINTS = 31
 
 
 class Plots(DrawPlots[FormulaPosterior]):
@@ -74,29 +71,7 @@ class Plots(DrawPlots[FormulaPosterior]):
 
     def effects(self) -> Picture | None:
         self.design.require_response("This plot")
-        every = list(dict.fromkeys(c for f in self.design.formula.factors for c in f.columns))
-        idle = idle_columns(self.posterior)
-        every = [k for k in every if k not in idle and last_cycle(self.design, k) is None]
-        if not (names := every[:MAX_PANELS]):
-            return None
-        averager = Averager(self.posterior, Estimand("population"), 400)
-        budget = 1.5e6 if self.design.formula.all_groupings else 1.5e7
-        panels = dependence_tables(averager, [[k] for k in names], self.prob, CURVE_POINTS, budget)
-        tables = dict(zip(names, panels, strict=True))
-        classes = self.design.response.reported_classes
-        series = {
-            str(classes[k]): [1 + 3 * k + i for i in range(3)]
-            for k in spread_over(list(classes), 8)
-        }
-        outcome = self.design.response.estimate_label
-        caption = (
-            "The average prediction when one column is set to each value and the others stay as "
-            f"they are in the data, with {percent(self.prob)} bands."
-        )
-        if self.design.formula.all_groupings:
-            caption += " It is for the whole population of groups."
-        figure = curves.effect_curves(tables, series, outcome, CURVE_POINTS)
-        return Picture("effects", figure, caption + part_shown(len(names), len(every)))
+        return effects_picture(self.posterior, self.prob)
 
     def density(self) -> Picture | None:
         names = self.design.formula.predictor_columns
@@ -245,8 +220,7 @@ def plot(fit: Fit | PyMCFit | pd.DataFrame, kind: str = "forest", *, prob: float
     """
     require_choice("plot", kind, KINDS)
     if isinstance(fit, pd.DataFrame) and "curves" in fit.attrs:
-        by_row = {f"row {label}": curve for label, curve in fit.groupby("row", sort=False)}
-        return survival_bands(by_row, fit.attrs["response"])
+        return survival_bands(fit)
     if isinstance(fit, pd.DataFrame):
         if not is_answer(fit) or kind != "forest":
             raise InputError(
