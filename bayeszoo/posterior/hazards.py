@@ -13,6 +13,7 @@ from bayeszoo.findings import FALSE_ALARM, Finding
 from bayeszoo.formula.terms import term_label
 from bayeszoo.models.families.survival import Survival
 from bayeszoo.models.predictor import Predictor
+from bayeszoo.models.regression.predictor import RegressionPredictor
 from bayeszoo.posterior.fitted import FormulaPosterior
 
 DRAWS = 100
@@ -22,17 +23,17 @@ MIN_DRIFT, HARMFUL_DRIFT = 0.2, 0.4
 
 
 class Lasting(Predictor):
-    """The chance of no event by a time, which is the likelihood of a row censored then."""
+    """The chance of no event by a time."""
 
     def __init__(self, inner: Predictor, time: float) -> None:
+        assert isinstance(inner, RegressionPredictor)
         self._inner, self._time = inner, time
 
     def estimate(self, rows: Rows) -> Array:
         return np.exp(self.log_likelihood(rows))
 
     def log_likelihood(self, rows: Rows) -> Array:
-        censored = _censored(rows, np.full(len(rows), self._time))
-        return self._inner.log_likelihood(censored).clip(max=0)  # a time may precede the origin
+        return self._inner.log_lasting(rows, self._time)
 
 
 def non_proportional_hazards(posterior: FormulaPosterior) -> Iterator[Finding]:
@@ -74,7 +75,10 @@ def drift_test_inputs(posterior: FormulaPosterior) -> tuple[Array, Array, Array,
         def of_block(block: Rows) -> Array:
             return -predictor.log_likelihood(block).clip(max=0).mean(axis=0)
 
-        return np.concatenate(posterior.over_blocks(of_block, _censored(of, at), "", DRAWS))
+        censored = of.having(
+            response=at, until=np.full(len(at), np.inf), entry=np.full(len(at), np.nan)
+        )
+        return np.concatenate(posterior.over_blocks(of_block, censored, "", DRAWS))
 
     risks = hazards(rows, np.full(len(rows), np.median(times[is_event])))
     if (times == rows.response).all():
@@ -88,12 +92,6 @@ def drift_test_inputs(posterior: FormulaPosterior) -> tuple[Array, Array, Array,
     # A vast risk must not round an event back to before its own interval.
     exits = np.maximum(start + waits, np.nextafter(start, end))
     return risks, exits, is_event, entry
-
-
-def _censored(rows: Rows, at: Array) -> Rows:
-    return rows.having(
-        response=at, until=np.full(len(rows), np.inf), entry=np.full(len(rows), np.nan)
-    )
 
 
 def drift_score(

@@ -174,6 +174,16 @@ class Survival(Regression):
             logp = pt.switch(is_interval, noise.log_between(start, end), logp)
         return logp - self._log_survival_at_entry(eta, parameters)
 
+    def log_lasting(self, time: Tensor, eta: Tensor, parameters: Parameters) -> Tensor:
+        if not self.is_cox:
+            return self._noise.log_survival((pt.log(time) - eta) / parameters["scale"])
+        # The baseline is the same for all rows, so each costs one exponential.
+        start, end = (
+            pt.switch(at > 0, pt.exp(self._standardised(at, 0.0, parameters)[0]), 0)
+            for at in (parameters["origin"], pt.maximum(time, parameters["origin"]))
+        )
+        return (start - end) * pt.exp(eta)
+
     def design_findings(self, design: Design) -> Iterable[Finding]:
         return [*super().design_findings(design), *median_not_reached(design.training)]
 

@@ -116,6 +116,10 @@ class RegressionPredictor(Predictor):
     def log_likelihood(self, rows: Rows) -> Array:
         return self._log_likelihood(*self._inputs(rows), rows.response)[0]
 
+    def log_lasting(self, rows: Rows, time: float) -> Array:
+        """Under a model of times to an event, the log of each row's chance of none by this one."""
+        return self._log_lasting(*self._inputs(rows), np.array(time, float))[0]
+
     def components(self, rows: Rows) -> dict[str, Array]:
         classes = next((term.classes for term in self._terms.values() if term.classes), [])
         return curves_at(rows, self._design, self._draws, classes)
@@ -155,6 +159,11 @@ class RegressionPredictor(Predictor):
     def _log_likelihood(self) -> Callable[..., list[Any]]:
         each = self._family.recorded_logp(self._observed, self._eta, self._parameters)
         return self._over_draws([each], self._observed)
+
+    @cached_property
+    def _log_lasting(self) -> Callable[..., list[Any]]:
+        time = pt.dscalar()
+        return self._over_draws([self._family.log_lasting(time, self._eta, self._parameters)], time)
 
     @cached_property
     def _class_log_probabilities(self) -> Callable[..., list[Any]]:

@@ -61,6 +61,10 @@ class Recorded(Family):
             logp = pt.switch(is_above, log_tails(distribution, y, is_above)[1], logp)
         return logp
 
+    def log_lasting(self, time: Tensor, eta: Tensor, parameters: Parameters) -> Tensor:
+        """The log of the survival curve at one time, if the response is the time to an event."""
+        raise NotImplementedError
+
     def recorded_draw(self, eta: Tensor, parameters: Parameters) -> Tensor:
         """A simulated response, censored on the rows that have limits."""
         return self.censored(self.likelihood(eta, parameters), parameters)
