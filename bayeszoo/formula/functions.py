@@ -12,8 +12,8 @@ from formulaic.transforms import TRANSFORMS
 from bayeszoo._support.arrays import Array
 from bayeszoo.formula.splines import smooth_basis
 
-# What each call learnt from the training rows, by the call's text.
-type Constants = dict[str, dict[str, Any]]
+# What was learnt from the training rows: a call's state under its text, and all else by name.
+type Constants = dict[str, Any]
 
 MAX_BASIS = 200
 MAX_ORDERED = 50
