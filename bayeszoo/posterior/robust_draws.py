@@ -27,8 +27,9 @@ def robust_draws(
     Args:
         covariance_of: The robust covariance for any (draw, quantity) array.
     """
-    names = [name for name in ("Intercept", "coefficients") if name in model.labels(design)]
-    latent, followers = sorted(model.latent(design)[None], key=lambda term: term.size), []
+    names = [name for name in model.labels(design) if name in ("Intercept", "coefficients")]
+    latent = sorted(model.latent(design)[None], key=lambda term: term.size)
+    followers: list[str] = []
     count = len(next(iter(draws.values())))
     for term in latent:
         size = term.size + sum(draws[name][0].size for name in names)

@@ -1,6 +1,7 @@
 """Survival curves at several times, and the median time that a curve implies."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def curve_grid(response: Times) -> Array:
     """
     seen = np.array([time for time in response.grid if time > response.origin])
     start, end = np.quantile(seen, 0.05), seen[-1]
-    parts = [
+    parts: list[Any] = [
         np.quantile(seen, np.linspace(0, 1, GRID_POINTS), method="nearest"),
         np.exp(response.knots),
         np.geomspace(start, end, GRID_POINTS // 2, endpoint=False),

@@ -46,7 +46,7 @@ class Averager:
     # The same rows stand in for all versions, so that their errors cancel in a contrast.
     _subsamples: dict[int, tuple[Array, Array]] = field(default_factory=dict)
 
-    def mean(self, rows: Rows, times: Sequence[float] = ()) -> Array:
+    def mean(self, rows: Rows, times: Array | tuple[()] = ()) -> Array:
         """Draws of the average estimate, as (draw, class). A number has one class.
 
         Args:

@@ -135,7 +135,7 @@ def _weights(source: pd.DataFrame, name: str, is_training: bool) -> Array:
 
 def _own_weights(design: Design, source: pd.DataFrame) -> tuple[Array, list[str]]:
     """The product of the model's own weights, as far as the rows have them, and which those are."""
-    weights, sizes = np.ones(len(source)), []
+    weights, sizes = np.ones(len(source)), list[str]()
     for name, expression in design.known.items():
         if name in _SIZES and expression.columns and set(expression.columns) <= set(source):
             values = known_numbers(name, expression, design.with_gaps(source, expression.columns))

@@ -189,7 +189,7 @@ class _Writer:
             assert cell.averager
             (rough,) = question.averages([replace(cell, averager=cell.averager.roughly())])
             ranks.append(np.median(rough.draws[:, subject.code]))
-        ends = [factor.values[i] for i in (np.argmin(ranks), np.argmax(ranks))]
+        ends = [factor.values[int(i)] for i in (np.argmin(ranks), np.argmax(ranks))]
         answers = self._levels(subject, {}, [{factor.column: value} for value in ends])
         low, high = (
             f"{subject.level(a)} at {shown(v)}" for a, v in zip(answers, ends, strict=True)

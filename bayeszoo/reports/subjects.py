@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeszoo.data.times import Times, typical_times
+from bayeszoo.data.rows import Rows
+from bayeszoo.data.times import Times, recorded_times
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.transforms import Transform
 from bayeszoo.questions.answers import Answer, Gate
@@ -109,7 +110,7 @@ def subjects(posterior: FormulaPosterior) -> list[Sequence[Subject]]:
     """For each sentence on a change, what it speaks of. Of ordered classes, the highest."""
     design, model, response = posterior.design, posterior.model, posterior.design.response
     if isinstance(response, Times):
-        time = round_time(posterior)
+        time = round_time(design.training, response)
         lasting = Chance(f"the chance of lasting past {phrases.shown(time)}", SurvivalAt(time))
         mean = Duration(f"the mean time lasted, up to {phrases.shown(time)},", RestrictedMean(time))
         return [[lasting, mean]]
@@ -138,10 +139,12 @@ def logged(posterior: FormulaPosterior) -> str:
     return inner.label if inner.is_column else f"({inner.label})"
 
 
-def round_time(posterior: FormulaPosterior) -> float:
+def round_time(rows: Rows, response: Times) -> float:
     """The latest round time by which some have had the event, and a fifth are still followed."""
-    times, is_event = typical_times(posterior.design.training)
+    times, is_event = recorded_times(rows)
     late, first = np.quantile(times, 0.8, method="lower"), np.quantile(times[is_event], 0.25)
+    if ends := [end for end in response.tied if end <= late]:  # where the data fix the curve
+        return ends[-1]
     for digits in (1, 2, 3, 4):
         unit = 10.0 ** (np.floor(np.log10(late or times.max())) + 1 - digits)
         if (time := float(f"{np.floor(late / unit + 1e-9) * unit:.12g}")) >= max(first, 0.7 * late):
