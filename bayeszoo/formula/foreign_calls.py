@@ -95,7 +95,9 @@ def advice_on(call: ast.Call, spelt: Callable[[ast.expr], str]) -> str | None:
             first
         ):
             return _TRIALS.format(arguments[0], _as_setting(trials))
-        case "trunc", [ast.Name() | ast.BinOp()] if call.args:  # R's function of that name, and not brms's
+        case "trunc", [ast.Name() | ast.BinOp()] if (
+            call.args
+        ):  # R's function of that name, and not brms's
             return f"write floor({arguments[0]}) to round a positive number. Otherwise {_TRUNCATED}"
     advice = _ADVICE.get((name, len(arguments))) or _ADVICE.get((name, None))
     return advice and advice.format(*arguments)

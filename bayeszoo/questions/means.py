@@ -212,6 +212,8 @@ def _checked(fit: Fit, prob: float, threshold: Threshold, draws: bool) -> Formul
 def _ratio_scale(posterior: FormulaPosterior) -> str:
     """Under a log, noise that is alike on all rows cancels in a ratio, even if it has no mean."""
     response, formula = posterior.design.formula.response, posterior.design.formula
+    if response and response.is_column:
+        return "formula"
     is_plain_log = response and response.function == "log" and response.arguments[0].is_column
     return "median" if is_plain_log and not formula.parameters else "response"
 

@@ -23,6 +23,7 @@ from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.prediction_tables import doubts_about
 from bayeszoo.questions.answers import Answer, Gate
 from bayeszoo.questions.averaging import Averager, joint_means
+from bayeszoo.questions.memory import remembered
 from bayeszoo.questions.populations import Population, column_of
 from bayeszoo.questions.quantities import Quantity, chosen_quantity
 from bayeszoo.questions.reach import Reach
@@ -110,8 +111,11 @@ class Question:
         named = asked | set(() if source is None else source)
         self._parents = Parents.of(self.design, asked)
         inherited = Parents.of(self.design, named)
-        kept = frozenset(() if groups else named | inherited.lookups.keys())
+        group_columns = self.design.formula.group_columns
+        kept = frozenset(() if groups else [*named, *inherited.lookups]) & {*group_columns}
         self.estimand = Estimand(groups or "population", scale, kept, self.quantity.times)
+        if not group_columns:  # all choices are then one, and share their averages
+            self.estimand = replace(self.estimand, groups="observed")
         self.gate = Gate(posterior, prob, asked | self._parents.lookups.keys())
         self._reach, self._is_training = Reach(self.design), source is None
         self.population = self._chosen_rows(source, weights, limit, inherited)
@@ -162,7 +166,11 @@ class Question:
 
     def averages(self, cells: Sequence[Cell]) -> Iterator[Average]:
         """Of each cell, in draws that can be compared with each other."""
-        found = self.draws_of((c.averager, self.rows_of(c)) for c in cells if c.averager)
+        weighted = [(cell.averager, cell) for cell in cells if cell.averager]
+        if self._is_training and not self.posterior.predictor.joint_rows:
+            found: Iterator[Array] = (self._remembered(*pair) for pair in weighted)
+        else:
+            found = self.draws_of((averager, self.rows_of(cell)) for averager, cell in weighted)
         for cell in cells:
             if cell.averager is None:
                 shape = self._draws, max(len(self.design.response.names), 1)
@@ -210,6 +218,14 @@ class Question:
         """What a table of its answers says about itself."""
         own = {"prob": self.gate.prob, "quantity": self.label, "averaged": self._description()}
         return self.posterior.annotations | own | {"rows": len(self.population.table)}
+
+    def _remembered(self, averager: Averager, cell: Cell) -> Array:
+        rows = self.population.description, *self._within, *cell.subgroup.values()
+        settings = self._parents.given(typed := self._typed(cell.settings)) | typed
+        key = self.quantity, averager.estimand, averager.draws, rows, *settings.items()
+        return remembered(
+            self.posterior, key, lambda: self.quantity.of(averager, self.rows_of(cell))
+        )
 
     def _description(self) -> str:
         text = f"Each is averaged over {self.population.description}"

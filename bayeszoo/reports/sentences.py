@@ -78,7 +78,6 @@ class _Writer:
         self.columns = self._most_telling(self.all_columns)
         self._exposures, self._subjects = exposures(design), subjects(posterior)
         self._question = cache(self._new_question)
-        self._known: dict[tuple[Quantity, tuple[tuple[str, Any], ...]], Average] = {}
 
     def introduction(self) -> str:
         count = len(self._question(self._subjects[0][0].quantity).population.table)
@@ -209,14 +208,8 @@ class _Writer:
         return [subject.answer(gate, average) for average in averages]
 
     def _averages(self, quantity: Quantity, settings: Sequence[dict[str, Any]]) -> list[Average]:
-        """A baseline serves many sentences, so each is kept, unless they must be drawn together."""
         question = self._question(quantity)
-        cells = {(quantity, tuple(own.items())): self._cell(question, own) for own in settings}
-        if self._posterior.predictor.joint_rows:
-            return list(question.averages(list(cells.values())))
-        for key in cells.keys() - self._known.keys():
-            (self._known[key],) = question.averages([cells[key]])
-        return [self._known[key] for key in cells]
+        return list(question.averages([self._cell(question, own) for own in settings]))
 
     def _cell(self, question: Question, settings: dict[str, Any]) -> Cell:
         return question.subgroups[0].having(self._exposures | settings)
