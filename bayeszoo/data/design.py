@@ -31,7 +31,7 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.data.series import Series, outside_series
 from bayeszoo.data.terms import Terms, bare_name
 from bayeszoo.data.totals import totals_findings
-from bayeszoo.errors import InputError, listing, warn
+from bayeszoo.errors import InputError, listing
 from bayeszoo.formula import surprises
 from bayeszoo.formula.expressions import Expression
 from bayeszoo.formula.functions import Constants
@@ -322,12 +322,7 @@ class Design:
     def typed(self, source: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         """These columns of new rows, read as in training, with any gaps that are to be filled."""
         table = self.with_gaps(source, names)
-        if self.gaps and table.filter(self.gaps.columns).isna().any(axis=None):
-            warn(
-                "Gaps in these rows take the training median or commonest level, which the "
-                "intervals treat as known. Only predictions and their scores allow for new gaps."
-            )
-        return self._filled(table)
+        return self._with_starts(table) if self.gaps else self._filled(table)
 
     def with_gaps(self, source: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         return self._typed(source, names, copy=False)

@@ -10,12 +10,11 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayeszoo._support.arrays import Array
+from bayeszoo._support.arrays import Array, evenly_spaced
 from bayeszoo._support.runtime import blocks
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
-from bayeszoo.diagnostics.intervals import with_covariance
 from bayeszoo.diagnostics.loo import Loo
 from bayeszoo.diagnostics.verdict import verdict_on
 from bayeszoo.errors import InputError
@@ -27,6 +26,7 @@ from bayeszoo.models.regression.base import Regression
 from bayeszoo.posterior.base import Pointwise, Posterior
 from bayeszoo.posterior.design_based import DesignBased
 from bayeszoo.posterior.imputation import sample_with_gaps
+from bayeszoo.posterior.robust_draws import robust_draws
 from bayeszoo.posterior.sampling import Options, solve
 
 BLOCK_ELEMENTS = 2**17
@@ -120,12 +120,6 @@ class FormulaPosterior(Posterior):
         return self._design_based.widening.degrees_of_freedom(self._deviations_by_label)
 
     @property
-    def prediction_kind(self) -> str:
-        # Stretching the slopes alone would break their ties to the latent terms.
-        is_tied = self.design.formula.has_latent_terms and not self.design.survey
-        return "eti" if is_tied else self.interval_kind
-
-    @property
     def robust_deviations(self) -> Array:
         if not self.design.formula.has_latent_terms:
             return super().robust_deviations
@@ -138,15 +132,10 @@ class FormulaPosterior(Posterior):
         """The draws that intervals come from: if these are robust, stretched to match."""
         if self.design.survey:
             return self._design_based.draws
-        labels = self.model.labels(self.design)
-        linear = [name for name in ("Intercept", "coefficients") if name in labels]
-        sizes = [len(labels[name]) for name in linear]
-        if self.prediction_kind != "robust" or self.count <= sum(sizes) + 1:
+        if self.interval_kind != "robust":
             return self.stacked
-        draws = np.column_stack([self.stacked[name] for name in linear])
-        stretched = with_covariance(draws, self.robust_covariance[: sum(sizes), : sum(sizes)])
-        parts = zip(linear, np.split(stretched, np.cumsum(sizes)[:-1], axis=1), strict=True)
-        return self.stacked | {name: part.reshape(self.stacked[name].shape) for name, part in parts}
+        assert isinstance(self.model, Regression)
+        return robust_draws(self.model, self.design, self.stacked, self.robust_covariance_of)
 
     def row_sampling_error(self, contributions: Array) -> Array:
         """What a survey adds to the `interval_draws` of averages, by having sampled their rows.
@@ -201,7 +190,7 @@ class FormulaPosterior(Posterior):
         """At most this many of the `interval_draws`, evenly spaced."""
         if count >= self.count:
             return self.interval_draws
-        chosen = np.arange(count) * self.count // count
+        chosen = evenly_spaced(count, self.count)
         return {name: values[chosen] for name, values in self.interval_draws.items()}
 
     @cached_property
@@ -231,7 +220,7 @@ class FormulaPosterior(Posterior):
     @property
     def annotations(self) -> dict[str, Any]:
         response = self.design.response
-        facts = {"response": response.label, "kind": self.prediction_kind}
+        facts = {"response": response.label, "kind": self.interval_kind}
         if isinstance(response, Classes) and len(response.levels) == 2:
             facts["event"] = response.levels[1]
         return facts

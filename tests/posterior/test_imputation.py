@@ -154,9 +154,10 @@ def test_a_new_gap_follows_the_other_columns_of_its_row():
     assert widths[1] > 2 > 0.2 > widths[2]
 
 
-def test_other_questions_say_when_they_take_a_new_gap_as_known(fit):
-    with pytest.warns(bz.VerdictWarning, match="treat as known"):
-        bz.means(fit, rows=pd.DataFrame({"x": [0.0, np.nan]}))
+def test_other_questions_fill_a_new_gap_as_a_prediction_does(fit):
+    rows = pd.DataFrame({"x": [0.0, np.nan]})
+    expected = fit.predict(rows)["estimate"].mean()
+    assert bz.means(fit, rows=rows)["estimate"].item() == pytest.approx(expected, abs=0.02)
     step = bz.contrasts(fit, "x", values=[0, 1])
     assert step["estimate"].item() == pytest.approx(fit.summary().at["x", "mean"], abs=0.005)
 
