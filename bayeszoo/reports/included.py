@@ -16,7 +16,7 @@ from bayeszoo.reports.document import Block, Bullets, Paragraph, Picture, Sectio
 from bayeszoo.reports.effect_curves import caption_doubts
 
 MAX_LINES = 200
-# Survival curves with more times than this are only drawn.
+# Survival curves with more times than this are drawn, and others listed.
 MAX_TIMES = 12
 
 
@@ -38,6 +38,8 @@ def is_answer(item: object) -> bool:
 
 
 def _title(item: Any) -> str:
+    if isinstance(item, pd.DataFrame) and "curves" in item.attrs:
+        return "Survival"
     if not is_answer(item):
         return "Comparison" if isinstance(item, display.Tabular) else "Further results"
     facts = item.attrs
@@ -69,10 +71,25 @@ def _blocks(item: Any, name: str) -> Iterator[Block]:
 
 def _of_table(table: pd.DataFrame, name: str) -> Iterator[Block]:
     if "curves" in table.attrs:
-        caption = f"The share with no event, with {percent(table.attrs['prob'])} bands."
-        yield Picture(name, survival_bands(table), caption + caption_doubts([table]))
-        if table[table.attrs["keys"][-1]].nunique() > MAX_TIMES:
-            return
+        yield from _of_curves(table, name)
+    else:
+        yield from _of_lines(table, name)
+
+
+def _of_curves(table: pd.DataFrame, name: str) -> Iterator[Block]:
+    """A line between a few times would pass for the curve."""
+    keys, text = (
+        table.attrs["keys"],
+        f"The share with no event, with {percent(table.attrs['prob'])}",
+    )
+    if table[keys[-1]].nunique() > MAX_TIMES:
+        yield Picture(name, survival_bands(table), f"{text} bands.{caption_doubts([table])}")
+    else:
+        yield Paragraph(f"{text} intervals.")
+        yield from _of_lines(table.astype({keys[0]: object}).set_index(keys[0]), name)
+
+
+def _of_lines(table: pd.DataFrame, name: str) -> Iterator[Block]:
     if len(table) > MAX_LINES:
         raise InputError(f"A table in a report has at most {MAX_LINES} lines, not {len(table):,}.")
     if not is_answer(table):

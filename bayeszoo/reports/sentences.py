@@ -130,7 +130,7 @@ class _Writer:
         if design.known.keys() & set(LIMITS):
             text += " It is of the response as it would be with no limits."
         if isinstance(response := design.response, Times):
-            text += f" To last is to go without the event, and times are those of {response.label}."
+            text += f" To last is to go without the event. Times are as in {response.label!r}."
             if response.origin:
                 text += f" It is for those who lasted to {response.origin:g}, the first entry."
         if design.formula.all_groupings:
