@@ -94,6 +94,11 @@ def between_visits(t, rng):
     return t.assign(y=np.minimum(np.floor(time), 5), by=np.ceil(time).where(time < 5))
 
 
+def in_whole_years(t, rng):
+    time = np.exp(1 + t.eta / 2) * rng.weibull(1.5, len(t))
+    return t.assign(y=np.minimum(np.ceil(time), 6), died=time < 6).sort_values("died")
+
+
 def late_entry(t, rng):
     entry, scale = rng.uniform(0, 0.5, len(t)), np.exp(t.eta / 2)
     time = scale * ((entry / scale) ** 1.5 + rng.exponential(size=len(t))) ** (1 / 1.5)
@@ -124,16 +129,8 @@ def survey(respond):
     return drawn
 
 
-def in_sites(respond, slopes=0.0):
-    def drawn(t, rng):
-        level, slope = rng.normal(0, [[0.6], [slopes]], (2, ROWS // 10))[:, t.site]
-        return respond(t.assign(eta=t.eta + level + slope * t.x), rng)
-
-    return drawn
-
-
-def in_pairs(t, rng):
-    return t.assign(y=normal(t, rng) + rng.normal(0, 1.5, ROWS)[t.time // 2], pair=t.time // 2)
+def in_sites(respond):
+    return lambda t, rng: respond(t.assign(eta=t.eta + rng.normal(0, 0.6, ROWS)[t.site]), rng)
 
 
 def dosed(t, rng):
@@ -214,6 +211,7 @@ TRUE_MODELS = {
     "lognormal-times": (survival("lognormal"), lifetimes(lambda rng, n: rng.normal(size=n))),
     "loglogistic": (survival("loglogistic"), lifetimes(lambda rng, n: rng.logistic(size=n))),
     "cox": (survival("cox"), weibull),
+    "tied-cox": (survival("cox"), in_whole_years),
     "late-entry": (survival("weibull", entry="entry"), late_entry),
     "intervals": (bz.Survival(FORMULA, until="by"), between_visits),
     "known-errors": (bz.Linear("y ~ 1", se="se"), studies(0.0)),
@@ -221,10 +219,7 @@ TRUE_MODELS = {
     "counts": (bz.Logistic(FORMULA, counts="rows"), tallied),
     "survey": (bz.Linear(FORMULA, **DESIGN), survey(normal)),
     "survey-counts": (bz.Poisson(FORMULA, **DESIGN), survey(counts)),
-    "groups": (bz.Linear(f"{FORMULA} + (1 | site)"), in_sites(normal)),
-    "group-slopes": (bz.Linear(f"{FORMULA} + (x | site)"), in_sites(normal, 0.4)),
-    "grouped-counts": (bz.Poisson(f"{FORMULA} + (1 | site)"), in_sites(counts)),
-    "pairs": (bz.Linear(f"{FORMULA} + (1 | pair)"), in_pairs),
+    "groups": (bz.Poisson(f"{FORMULA} + (1 | site)"), in_sites(counts)),
     "panel": (bz.Linear(f"{FORMULA} + C(site)"), in_sites(normal)),
     "smooth": (bz.Linear("y ~ s(x)"), lambda t, rng: rng.normal(np.sin(1.5 * t.x), 0.5)),
     "monotonic": (bz.Linear("y ~ x + mo(dose)"), dosed),

@@ -162,8 +162,9 @@ def _autocorrelation(simulation: Simulation, orders: list[Order]) -> Iterator[Fi
         order = every[:MAX_ROWS]
         values = _noise(simulation, order)
         # Tables are often sorted by whether a row is censored, which says nothing of the noise.
-        is_exact = design.response.has_density(design.training[order])
-        values = values - pd.Series(values).groupby(is_exact).transform("mean").to_numpy()
+        rows = design.training[order]
+        record = [design.response.has_density(rows), np.isinf(design.response.bounds(rows)[1])]
+        values = values - pd.Series(values).groupby(record).transform("mean").to_numpy()
         products = values[1:] * values[:-1]
         if not products.any():
             continue

@@ -18,13 +18,12 @@ from bayeszoo.posterior.base import Posterior
 from bayeszoo.reports.document import Banner, Block, Bullets, Paragraph, Picture
 
 MAX_FOREST_ROWS = 120
-# Wide, because several statistics are checked, and a right model should seldom miss one.
-CHECKED_RANGE = 0.99
 # The findings that are about how well the likelihood suits the data.
 MISFIT = {
     *("autocorrelation", "excess_zeros", "missed_curve", "non_proportional_hazards"),
     *("outliers", "overdispersion", "pile_at_limit", "unequal_spread"),
-    *("local_misfit", "miscalibrated", "missed_interaction", "not_reproduced"),
+    *("clustered_residuals", "local_misfit", "miscalibrated", "missed_interaction"),
+    "not_reproduced",
 }
 ALL_CLEAR = "Yes. The computation is sound, and no check found anything to change an answer."
 
@@ -79,16 +78,13 @@ class DrawPlots[P: Posterior]:
         return Picture("sampler", parameters.chain_traces(chains), caption)
 
 
-def banner(
-    verdict: Verdict, failed_checks: Iterable[str] = (), all_clear: str = ALL_CLEAR
-) -> Blocks:
+def banner(verdict: Verdict, all_clear: str = ALL_CLEAR) -> Blocks:
     """Whether to trust the report, whatever keeps that from being green, and then the notes."""
-    failed = list(failed_checks) if verdict.ok else []
-    lines = [finding.message for finding in verdict.concerns] + failed
+    lines = [finding.message for finding in verdict.concerns]
     things = "findings" if len(lines) > 1 else "finding"
     if not verdict.ok:
         yield Banner("No. The sampler failed its checks, so do not use the numbers below.", "bad")
-    elif failed or any(finding.code in MISFIT for finding in verdict.concerns):
+    elif any(finding.code in MISFIT for finding in verdict.concerns):
         text = (
             f"The computation is sound, but the model does not fit well. Read the {things} below."
         )

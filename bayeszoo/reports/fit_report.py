@@ -11,6 +11,7 @@ from bayeszoo.figures.canvas import spread_over
 from bayeszoo.fitting import Fit
 from bayeszoo.models.base import is_ours
 from bayeszoo.posterior.sensitivity import SENSITIVE, prior_sensitivity
+from bayeszoo.posterior.summary import medians_note
 from bayeszoo.reports.document import (
     Bullets,
     Code,
@@ -35,7 +36,7 @@ def fit_document(fit: Fit, prob: float) -> Document:
     plots = Plots(fit, prob)
     has_response = plots.design.formula.response is not None
     sections = {
-        "Can this be trusted?": trust(plots),
+        "Can this be trusted?": banner(fit.verdict),
         "What the data say": _if_defined(_message(plots)),
         "Credible intervals": _intervals(plots),
         "What the gaps cost": imputation_blocks(plots.posterior),
@@ -51,11 +52,6 @@ def fit_document(fit: Fit, prob: float) -> Document:
         fit.model.formula,
         [Section(title, blocks) for title, blocks in kept.items() if blocks],
     )
-
-
-def trust(plots: Plots) -> Blocks:
-    """The banner, and whatever keeps it from being green."""
-    return banner(plots.fit.verdict)
 
 
 def _missed_statistics(plots: Plots) -> str:
@@ -91,7 +87,7 @@ def _intervals(plots: Plots) -> Blocks:
         text += " They allow for the survey's weights, and any clusters and strata."
     elif summary.attrs["kind"] == "robust":
         text += " These stay calibrated although the likelihood is only a working one."
-    yield Paragraph(f"{text} {model.reading(plots.design)}")
+    yield Paragraph(" ".join([text, *medians_note(summary), model.reading(plots.design)]))
     yield Table(display.readable(summary[["mean", "sd", "lower", "upper"]]))
     yield plots.forest()
 

@@ -23,7 +23,9 @@ from bayeszoo.fitting import Fit, PyMCFit, subject
 from bayeszoo.graphs.simulation import improper
 from bayeszoo.models.kde import KDE
 from bayeszoo.models.pca import PCA
+from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.prediction_tables import prediction_table
 from bayeszoo.posterior.predictive_checks import PredictiveChecks
 from bayeszoo.questions.curves import group_effects
 from bayeszoo.reports.components import components_picture
@@ -112,7 +114,8 @@ class Plots(DrawPlots[FormulaPosterior]):
         rows = self.design.training[shown]
         observed = pd.Series(rows.response) / response.exposure(rows)
         seen = self.design.used[names[0]].iloc[shown], observed.to_numpy()
-        predicted = self.fit.predict(grid, self.prob)
+        on_grid = self.design.read(grid)[0]
+        predicted = prediction_table(self.posterior, on_grid, self.prob, None, Estimand())
         if self.design.brought:  # a new observation depends on what it brings, such as its trials
             predicted = predicted[response.estimate_columns]
         figure = curves.fitted_curve(grid[names[0]], predicted, seen, response.estimate_label)

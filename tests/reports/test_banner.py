@@ -7,7 +7,7 @@ import pytest
 
 import bayeszoo as bz
 from bayeszoo.diagnostics.ranks import uniformity_p_value
-from bayeszoo.reports.fit_report import trust
+from bayeszoo.reports.draws import banner
 from bayeszoo.reports.plots import Plots
 from tests.helpers import message, slow_unless
 
@@ -18,7 +18,7 @@ def weights(fit):
 
 
 def is_green(fit):
-    return next(iter(trust(Plots(fit, 0.95)))).mood == "ok"
+    return next(iter(banner(fit.verdict))).mood == "ok"
 
 
 @pytest.mark.slow
