@@ -57,7 +57,7 @@ def load(path: PathLike, model: pm.Model | None = None) -> Any:
     fit = _opened(path)
     if model is None:
         return fit
-    if not (isinstance(fit, PyMCFit) and isinstance(model, pm.Model)):
+    if not (isinstance(fit, PyMCFit) and isinstance(model, pm.BaseModel)):
         raise InputError("model= takes a pm.Model, and only for a file that holds the fit of one.")
     return PyMCFit(inside(fit).given(model))
 

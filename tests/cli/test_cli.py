@@ -120,3 +120,13 @@ def test_with_no_standard_error_the_output_holds_only_results(capsys, monkeypatc
     monkeypatch.setattr(sys, "stderr", None)
     assert main([*CARS, "--format", "csv"]) == 0
     assert capsys.readouterr().out == expected
+
+
+@pytest.mark.slow
+def test_a_survival_quantity_is_asked_for_as_in_python(tmp_path, capsys):
+    times = pd.DataFrame({"t": range(1, 41), "died": [1, 1, 1, 0] * 10})
+    fit = bz.fit(bz.Survival("t ~ 1", event="died"), times, seed=1)
+    saved = str(bz.save(fit, tmp_path / "fit.nc"))
+    assert main(["means", saved, "--quantity", "rmst", "--time", "20", "--format", "json"]) == 0
+    expected = bz.means(fit, quantity="rmst", time=20)["estimate"].item()
+    assert json.loads(capsys.readouterr().out)[0]["estimate"] == pytest.approx(expected)

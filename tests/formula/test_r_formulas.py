@@ -136,7 +136,8 @@ def test_the_same_groups_under_two_names_are_pointed_out(rows):
 def test_a_cyclic_spline_says_what_period_it_assumed(rows):
     fit = bz.fit(bz.Linear("y ~ cc(month, df=6)"), rows, seed=1)
     assert "period of 11, so that 12 is the same as 1" in message(fit, "period_assumed")
-    bounded = bz.Linear("y ~ cc(month, df=6, lower_bound=0.5, upper_bound=12.5)")
+    # Its columns add up to one, so beside an intercept only the priors would tell them apart.
+    bounded = bz.Linear("y ~ 0 + cc(month, df=6, lower_bound=0.5, upper_bound=12.5)")
     assert codes(bz.fit(bounded, rows, seed=1)) == set()
 
 
@@ -187,3 +188,9 @@ def test_advice_on_censoring_keeps_the_events_the_right_way_round(left, codes_of
     table = pd.DataFrame({"t": np.arange(1.0, 9), "c": codes_of_seen_and_censored * 4})
     design = bz.Survival("t ~ 1", event=event).design(table)
     assert np.isinf(design.response.bounds(design.training)[1]).tolist() == [False, True] * 4
+
+
+def test_strata_on_a_cox_model_is_not_led_to_a_survey():
+    with pytest.raises(bz.InputError, match="Fit each level of cell apart") as refusal:
+        bz.Survival("t ~ x", event=1, distribution="cox", strata="cell")
+    assert "sampling_weights=1" not in str(refusal.value)
