@@ -1,7 +1,7 @@
 """The questions. Each takes a fit and the truth, and gives the fit's lines with `covered` added."""
 
 import re
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -110,10 +110,12 @@ def lasting(truth, time, **at):
     return truth.average(lambda law: law.sf(time), **at)
 
 
+@lru_cache(4)
 def median_time(truth, **at):
     return optimize.brentq(lambda time: lasting(truth, time, **at) - 0.5, 0, 1e3, rtol=1e-5)
 
 
+@lru_cache(4)
 def restricted_mean(truth, time, **at):
     curve = np.vectorize(lambda t: lasting(truth, t, **at))
     return integrate.fixed_quad(curve, 0, time, n=12)[0]

@@ -21,7 +21,7 @@ from benchmarks.coverage_study.answers import (
     without,
 )
 from benchmarks.coverage_study.laws import Classes, WithZeros, beta_shapes, negative_binomial
-from benchmarks.coverage_study.tables import grouped, plain
+from benchmarks.coverage_study.tables import coarse, grouped, plain
 from benchmarks.coverage_study.truth import Entry
 
 LINE = "y ~ x + arm"
@@ -46,7 +46,7 @@ def dose_response(r):
 
 
 def late_entry(rng, count):
-    return plain(rng, count).assign(entry=rng.uniform(-2, 4, count).clip(min=0))
+    return coarse(plain(rng, count)).assign(entry=rng.uniform(-2, 4, count).clip(min=0))
 
 
 def as_classes(rng, rows):
@@ -154,7 +154,7 @@ ENTRIES = {
     "quantile": Entry(
         "The 80th percentile, `s(x)`, noise that grows",
         bz.Quantile("y ~ s(x, k=6) + arm", q=0.8),
-        partial(plain, count=120),
+        partial(plain, count=100),
         lambda r: stats.norm(eta(r) + 0.3 * r.x**2, 1 + 0.3 * r.x),
         without(NUMBERS, "Prediction"),
         estimate=lambda law: law.ppf(0.8),
@@ -201,7 +201,7 @@ ENTRIES = {
     "tallied": Entry(
         "`counts`, 80 rows in about 14",
         bz.Probit(LINE, counts="n"),
-        lambda rng: plain(rng, 80).round({"x": 0}),
+        lambda rng: coarse(plain(rng, 80)),
         lambda r: stats.bernoulli(special.ndtr(eta(r, -0.6))),
         CLASSES | ODDS,
         recorded=tables.tallied,
@@ -209,7 +209,7 @@ ENTRIES = {
     "nested": Entry(
         "Uneven trials, 3 wards in each of 6 sites",
         bz.Binomial(f"{LINE} + (1 | site/ward)", trials="trials"),
-        lambda rng: tables.with_trials(rng, grouped(rng, 36, sites=6, wards=3)),
+        lambda rng: tables.with_trials(rng, coarse(grouped(rng, 36, sites=6, wards=3))),
         lambda r: stats.binom(r.trials, special.expit(eta(r, -1) + 0.6 * r.u + 0.4 * r.v)),
         AMOUNTS | GROUPS,
         effects={"u": "site", "v": "ward"},
@@ -234,7 +234,7 @@ ENTRIES = {
     "ordinal": Entry(
         "4 classes, 50 rows",
         bz.Ordinal(LINE, link="logit"),
-        partial(plain, count=50),
+        lambda rng: coarse(plain(rng, 50)),
         lambda r: Classes.ordered(eta(r, slope=0.8), [-1, 0.3, 1.8]),
         CLASSES,
     ),
@@ -293,7 +293,7 @@ ENTRIES = {
     "intervals": Entry(
         "Log-normal, seen at 4 visits (`until`)",
         bz.Survival(LINE, until="next", distribution="lognormal"),
-        partial(plain, count=50),
+        lambda rng: coarse(plain(rng, 50)),
         lambda r: stats.lognorm(0.9, scale=np.exp(eta(r, 1.2))),
         of_survival(6) | PREDICTIONS,
         recorded=partial(tables.visited, visits=4),
@@ -301,7 +301,7 @@ ENTRIES = {
     "frailty": Entry(
         "Log-logistic, 8 groups",
         bz.Survival(SITES, event="event", distribution="loglogistic"),
-        partial(grouped, count=48, sites=8),
+        lambda rng: coarse(grouped(rng, 48, sites=8)),
         lambda r: stats.fisk(2, scale=np.exp(eta(r, 1) + 0.5 * r.u)),
         of_survival(6) | PREDICTIONS,
         effects={"u": "site"},
@@ -318,10 +318,9 @@ ENTRIES = {
     "ties": Entry(
         "Cox, 6 distinct times",
         bz.Survival(LINE, event="event", distribution="cox"),
-        partial(plain, count=100),
+        lambda rng: coarse(plain(rng, 100)),
         lambda r: stats.weibull_min(0.8, scale=np.exp(eta(r, 1))),
-        # The data say nothing of the curve between whole times, on which these two depend.
-        without(of_survival(4), "Median", "Restricted mean"),
+        of_survival(4),
         recorded=partial(tables.in_whole_units, until=6),
     ),
 }

@@ -9,6 +9,8 @@ import numpy as np
 import bayeszoo as bz
 from benchmarks.coverage_study.entries import ENTRIES
 
+DRAWS = 500  # half the default, for time
+
 
 def simulated(name, number):
     """The truth and the table, which depend on no other entry."""
@@ -21,7 +23,7 @@ def simulate(name, number):
     truth, table = simulated(name, number)
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            fit = bz.fit(entry.model, table, seed=number, cores=1, progress=False)
+            fit = bz.fit(entry.model, table, draws=DRAWS, seed=number, cores=1, progress=False)
             record["ok"] = not any(warning.category is bz.VerdictWarning for warning in caught)
         except Exception as error:  # one crash must not end a long run; the table lists them
             record["errors"]["Fit"] = _described(error)

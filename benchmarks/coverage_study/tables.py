@@ -25,6 +25,11 @@ def grouped(rng, count, sites, wards=1):
     )
 
 
+def coarse(rows):
+    """With about four values of `x`. Rows that are alike are tallied, or averaged over, as one."""
+    return rows.assign(x=rows["x"].round() + 0.0)
+
+
 def exposed(rng, rows):
     return rows.assign(years=rng.lognormal(0, 0.7, len(rows)))
 

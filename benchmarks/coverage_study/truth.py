@@ -51,7 +51,7 @@ class Entry:
         return Truth(self, rows), self.recorded(rng, rows)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Truth:
     entry: Entry
     rows: pd.DataFrame
