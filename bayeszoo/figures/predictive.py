@@ -66,9 +66,10 @@ def prior_spread(response: Response, observed: Array, simulated: Array) -> Figur
 
 def _cumulative(response: Response, observed: Array, simulated: Array, source: str) -> Figure:
     figure, (axis,) = panels(height=3.0)
+    # Not with `compress`, which puts a step of tied values at the height of its first.
     for values in simulated:
-        axis.ecdf(values, color=BLUE, alpha=0.25, linewidth=0.8, compress=True)
-    seen = axis.ecdf(observed, color=INK, linewidth=2, compress=True)
+        axis.ecdf(values, color=BLUE, alpha=0.25, linewidth=0.8)
+    seen = axis.ecdf(observed, color=INK, linewidth=2)
     axis.set(xlabel=plain(response.label), ylabel="share of rows at or below")
     if isinstance(response, Classes):
         axis.set_xticks(range(len(response.levels)), [plain(name, 14) for name in response.names])

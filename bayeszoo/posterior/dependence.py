@@ -122,10 +122,12 @@ def _clustering(influences: Array, clusters: Array) -> tuple[float, float]:
     """
     one, other = (np.bincount(clusters, half) for half in influences)
     parts = np.bincount(clusters, influences.prod(axis=0))
-    freedom = parts.sum() ** 2 / max(parts @ parts, 1e-300)
+    freedom = parts.sum() ** 2 / max(float(parts @ parts), 1e-300)
     monte_carlo_error = np.sqrt(((one - other) ** 4).sum() / 12)
     ratio = (one @ other - 2 * monte_carlo_error) / max(parts.sum(), 1.0)
-    return np.sqrt(max(one @ other, 0)), stats.chi2.sf(ratio * max(freedom, 1), max(freedom, 1))
+    return np.sqrt(max(float(one @ other), 0)), stats.chi2.sf(
+        ratio * max(freedom, 1), max(freedom, 1)
+    )
 
 
 def _serial_p_value(simulation: Simulation, name: str, clusters: Array) -> float:

@@ -68,9 +68,7 @@ def influential_rows(posterior: FormulaPosterior, overdispersed: bool) -> Iterat
     deciding = alone & ~_is_only_row_of_a_level(design, suspects)
     far = worst_first[~alone[worst_first]]
     change = _changed_conclusion(posterior, rows[far], leverages[far]) if len(far) else ""
-    words = (
-        change or "Leaving out any one of them would move an estimate, but change no conclusion."
-    )
+    words = change or "Leaving out such a row would move an estimate, but change no conclusion."
     if deciding.any():
         words = change or "Without such a row, an estimate could be quite different."
     if alone.any():

@@ -172,7 +172,8 @@ def local_findings(simulation: Simulation) -> Iterator[Finding]:
 
     free = [c for c in columns if c.has_levels and not _fits_each_level(design, c)]
     tests = [_Test((c,), r) for c in free for r in location]
-    shapes = [(kind, r) for kind, r in of_shape(simulation) if r.variance.any()]
+    # A share that the whole table misses has a finding, and a remedy, of its own.
+    shapes = [(kind, r) for kind, r in of_shape(simulation) if _fits_overall(simulation, r)]
     tests += [_Test((c,), r, kind) for c in columns for kind, r in shapes]
     yield from _finding("local_misfit", _failed(tests), _local_misfit)
 
@@ -215,6 +216,13 @@ def _score_test(
     # Hotelling's T², as a survey's V rests on few clusters.
     spare = freedom - count + 1
     return float(stats.f.sf(statistic * spare / (freedom * count), count, spare))
+
+
+def _fits_overall(simulation: Simulation, residuals: Residuals) -> bool:
+    weights = simulation.rows.multiplicity
+    error = np.sqrt(weights**2 @ residuals.variance)
+    is_near = abs(weights @ residuals.values) < stats.norm.isf(FALSE_ALARM) * error
+    return bool(error and (is_near or simulation.posterior.design.survey))
 
 
 def _fits_each_level(design: Design, column: Column) -> bool:

@@ -76,7 +76,7 @@ def simulated_overdispersion(model: Regression, simulation: Simulation) -> Itera
     )
     if seen > max(1.1 * simulated.mean(), simulated.mean() + 4 * simulated.std()):
         wider = "BetaBinomial" if "trials" in model.known else "NegativeBinomial"
-        ratio = seen / simulated.mean()
+        ratio = float(seen / simulated.mean())
         yield Finding(
             "overdispersion",
             f"Overdispersion: the counts' variance is {ratio:,.1f} times what the model allows, "

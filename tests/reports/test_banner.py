@@ -115,3 +115,9 @@ def test_a_table_with_few_values_is_checked_without_a_warning(model, y):
     fit = bz.fit(model, pd.DataFrame({"y": y}), seed=1)
     assert fit.verdict.ok
     assert bz.plot(fit, "predictive").axes[0].get_xlabel() == "y"
+
+
+def test_the_cumulative_check_steps_by_the_share_of_tied_rows():
+    fit = bz.fit(bz.Linear("y ~ 1"), pd.DataFrame({"y": [0, 1, 0] * 9}), seed=1)
+    x, share = bz.plot(fit, "predictive").axes[0].lines[-1].get_data()
+    assert [max(share[x == value]) for value in (0, 1)] == pytest.approx([2 / 3, 1])
