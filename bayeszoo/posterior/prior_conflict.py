@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.design import Design
-from bayeszoo.data.redundancy import redundancy_findings
+from bayeszoo.data.redundancy import redundancy_findings, redundant
 from bayeszoo.errors import InputError, listing
 from bayeszoo.findings import Finding
 from bayeszoo.models.regression.base import Regression
@@ -149,9 +149,14 @@ def _width_set_by_defaults(posterior: FormulaPosterior, scores: Mapping[str, Arr
         return bool(rate + 2 * error < -MAX_NARROWING or rate - 2 * error > MAX_WIDENING)
 
     labels = [label for label in watched if is_set(posterior.by_label[label])]
-    # Redundant columns have a finding of their own, with the better remedy.
-    redundant = labels and any(f.code in REDUNDANT for f in redundancy_findings(design))
-    return [] if redundant else labels
+    return labels if labels and not _has_redundant_columns(design) else []
+
+
+def _has_redundant_columns(design: Design) -> bool:
+    """Those have a finding with a better remedy, or are a spline's, and change no prediction."""
+    if design.labels and redundant(design, centred=design.formula.intercept):
+        return True
+    return any(finding.code in REDUNDANT for finding in redundancy_findings(design))
 
 
 def _draws_under_defaults(like: FormulaPosterior) -> dict[str, Array]:
