@@ -136,7 +136,7 @@ class Survey:
                 "part of each interval is a cautious guess. Merge it with a similar stratum.",
             )
         if self._spare_clusters < FEW_CLUSTERS:
-            count = counted(np.count_nonzero(self._cluster_weights), "cluster")
+            count = counted(int(np.count_nonzero(self._cluster_weights)), "cluster")
             yield Finding(
                 "few_clusters",
                 f"The rows with weight lie in only {count}, so the standard errors are "

@@ -156,8 +156,11 @@ def test_a_new_gap_follows_the_other_columns_of_its_row():
 
 def test_other_questions_fill_a_new_gap_as_a_prediction_does(fit):
     rows = pd.DataFrame({"x": [0.0, np.nan]})
-    expected = fit.predict(rows)["estimate"].mean()
-    assert bz.means(fit, rows=rows)["estimate"].item() == pytest.approx(expected, abs=0.02)
+    average, gappy = bz.means(fit, rows=rows).iloc[0], fit.predict(rows).iloc[1]
+    # One row in two has the gap, whose doubt dwarfs that of the parameters.
+    width = average["upper"] - average["lower"]
+    assert width == pytest.approx((gappy["upper"] - gappy["lower"]) / 2, rel=0.1)
+    assert width > 1
     step = bz.contrasts(fit, "x", values=[0, 1])
     assert step["estimate"].item() == pytest.approx(fit.summary().at["x", "mean"], abs=0.005)
 

@@ -119,7 +119,7 @@ def test_hazards_that_cross_are_found(name, rng):
 def test_a_median_beyond_the_follow_up_is_called_so(fit):
     short = TABLE.assign(time=TABLE["time"].clip(upper=4), died=TABLE["time"] < 4)
     assert "last time, 4," in message(bz.fit(MODEL, short, seed=1), "median_not_reached")
-    with pytest.warns(bz.VerdictWarning, match="No row was followed beyond"):
+    with pytest.warns(bz.VerdictWarning, match="100 is beyond the follow-up"):
         bz.survival_curves(fit, TABLE[:1], 100)
 
 
