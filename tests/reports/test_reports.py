@@ -38,8 +38,10 @@ def test_sections_come_in_reading_order_with_effects_in_data_units(cars_fit, tmp
         8,
     )
     assert "90% equal-tailed" in page
-    slope = cars_fit.summary().loc["Price", "mean"]
-    assert f"the mean of Sales is lower: the difference is {10 * slope:.3f}" in page
+    sentence = r"Price is (\d+) rather than (\d+), the mean of Sales is lower: [a-z ]+ (\S+)"
+    high, low, difference = map(float, re.search(sentence, page).groups())
+    slope = cars_fit.draws()["Price"].median()
+    assert difference == pytest.approx((high - low) * slope, abs=0.006)
     assert len(page) < 2e6
 
     program = html.unescape(re.findall("<pre>(.*?)</pre>", page, re.DOTALL)[-1])
