@@ -38,7 +38,7 @@ def test_sections_come_in_reading_order_with_effects_in_data_units(cars_fit, tmp
         8,
     )
     assert "90% equal-tailed" in page
-    sentence = r"Price is (\d+) rather than (\d+), the mean of Sales is lower: [a-z ]+ (\S+)"
+    sentence = r"(\d+) rather than (\d+)\), the mean of Sales is lower: [a-z ]+ (\S+)"
     high, low, difference = map(float, re.search(sentence, page).groups())
     slope = cars_fit.draws()["Price"].median()
     assert difference == pytest.approx((high - low) * slope, abs=0.006)
