@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from bayeszoo.data.design import Design
@@ -88,7 +89,7 @@ class Ordinal(Regression):
         # Half a row keeps a class that never occurs from having no width.
         counts = np.bincount(rows.response, rows.multiplicity, len(design.classes.levels)).clip(0.5)
         mu = self.link_function.function(counts.cumsum()[:-1] / counts.sum()) + rows.offset.mean()
-        return ResolvedPrior(Cutpoints, {"mu": mu, "sigma": 2 * PRIOR_WIDTH})
+        return ResolvedPrior(Cutpoints, {"mu": mu, "sigma": PRIOR_WIDTH})
 
     def declare_intercept(self, prior: ResolvedPrior, shift: Tensor | None) -> dict[str, Tensor]:
         cut = prior.declare("cut", shift=None if shift is None else -shift, dims="boundary")
@@ -101,12 +102,16 @@ class Ordinal(Regression):
     def reparameterisations(
         self, design: Design, rows: Rows, model: pm.Model
     ) -> tuple[Reparameterisation, ...]:
-        if not design.labels:
-            return ()
-        # The ordered transform keeps the first cutpoint as it is, and the others relative to it.
-        cuts = model.rvs_to_values[model["cut"]]
-        first = pt.constant(np.eye(len(design.classes.levels) - 1)[0])
+        # The ordered transform has the first cutpoint and the log gaps. In place of the first,
+        # samplers move an average of those that the rows pin down, at the predictors' means.
+        cuts, count = model.rvs_to_values[model["cut"]], len(design.classes.levels) - 1
+        below = np.bincount(rows.response.astype(int), minlength=count + 1).cumsum()[:-1]
+        weights = np.minimum(below, len(rows) - below) + 1e-3
+        above_gap = 1 - weights.cumsum()[:-1] / weights.sum()
+        shift = -pytensor.shared(above_gap) @ pt.exp(cuts[1:]) if count > 1 else 0.0
+        if design.labels:
+            shift += eta_at_means(design.terms, model)
         return (
-            Reparameterisation(cuts, cuts + first * eta_at_means(design.terms, model)),
+            Reparameterisation(cuts, cuts + pt.constant(np.eye(count)[0]) * shift),
             *super().reparameterisations(design, rows, model),
         )
