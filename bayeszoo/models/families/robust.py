@@ -6,14 +6,17 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.graphs.graph import Tensor
+from bayeszoo.graphs.problem import Problem
 from bayeszoo.models.priors.concentrations import UpToSimplerFamily
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
 from bayeszoo.models.regression.base import Parameters
 from bayeszoo.models.regression.noise import WithNoise
+from bayeszoo.models.regression.perfect_fit import require_noise_among_most
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,12 @@ class Robust(WithNoise):
         if self.errors == "student":
             scales["nu"] = UpToSimplerFamily.starting_at(2.0, _information_at_normal)
         return scales
+
+    def problem(self, design: Design, rows: Rows) -> Problem:
+        problem = super().problem(design, rows)
+        if self.errors == "student" and self.scale is None and not self.has_known_errors:
+            require_noise_among_most(design, rows, nu=self.fixed.get("nu", 1.0))
+        return problem
 
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return eta  # the median, which exists even where Student's mean does not

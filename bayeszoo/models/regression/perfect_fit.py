@@ -1,6 +1,7 @@
 """Refusing a response that η can match exactly, which leaves its noise no proper posterior.
 
-With d more rows than η has free coefficients, the likelihood of the noise σ is then σ⁻ᵈ.
+With d more rows than η has free coefficients, the likelihood of the noise σ is then σ⁻ᵈ. Under
+Student's noise, each row off the line costs only σ^nu, so it is enough that most rows are on it.
 """
 
 from typing import TYPE_CHECKING
@@ -28,6 +29,7 @@ OF_SPREAD, OF_SIZE = 1e-12, 2e-15
 FOR_PRECISIONS = 1e-6
 # A perfect fit is perfect on any of its rows, so this many spare ones clear nearly every table.
 SPARE_ROWS = 40
+SEARCHED_ROWS, SEARCH_STEPS = 500, 40
 
 
 def require_noise(regression: "Regression", design: Design, rows: Rows, priors: Priors) -> None:
@@ -69,6 +71,31 @@ def require_noise(regression: "Regression", design: Design, rows: Rows, priors: 
                 f"is left to estimate. {_remedy(terms[:count])}, or give {noise.parameter} "
                 "as a number."
             )
+
+
+def require_noise_among_most(design: Design, rows: Rows, nu: float) -> None:
+    """The same for Student's noise, where `nu` is as low as its degrees of freedom may well be."""
+    rows = rows[design.response.has_density(rows)]
+    columns, target = _fixed_columns(design, rows), rows.response - rows.offset
+    if len(rows) <= columns.shape[1]:
+        return
+    tolerance = OF_SPREAD * target.std() + OF_SIZE * np.abs(rows.response).max()
+    few = np.random.default_rng(0).permutation(len(rows))[: SEARCHED_ROWS + 4 * columns.shape[1]]
+    basis, from_basis = _orthonormal(columns[few])
+    weights = np.ones(len(few))
+    # Cauchy's weights, at a scale that shrinks with the residuals, close in on such a line.
+    for _ in range(SEARCH_STEPS):
+        fitted = np.linalg.lstsq(basis * weights[:, None], target[few] * weights)[0]
+        residuals = target[few] - basis @ fitted
+        scale = max(np.median(np.abs(residuals)), tolerance)
+        weights = scale / np.hypot(residuals, scale)
+    on_line = np.sum(np.abs(target - columns @ (from_basis @ fitted)) <= tolerance)
+    if on_line - basis.shape[1] > nu * (len(rows) - on_line):
+        raise InputError(
+            f"This model has no proper posterior: the predictors give the response exactly on "
+            f"{on_line:,} of {len(rows):,} rows, and Student's noise takes the rest for outliers. "
+            "Use errors='laplace', or give scale as a number."
+        )
 
 
 def _fixed_columns(design: Design, rows: Rows) -> Array:

@@ -70,6 +70,15 @@ def test_a_noise_that_is_known_or_held_off_zero_allows_a_perfect_fit(model, exac
     assert bz.fit(model, exact[:20], seed=1).summary()["mean"]["x"] == pytest.approx(2, abs=0.02)
 
 
+@pytest.mark.parametrize("slope", [0, 2], ids=["ties", "line"])
+def test_students_noise_is_refused_if_most_rows_are_on_one_line(slope, rng):
+    x = rng.normal(size=40)
+    table = pd.DataFrame({"x": x, "y": 1 + slope * x + np.r_[rng.exponential(3, 12), np.zeros(28)]})
+    with pytest.raises(bz.InputError, match="exactly on 28 of 40 rows"):
+        prepare(bz.Robust("y ~ x", errors="student"), table)
+    assert bz.fit(bz.Robust("y ~ x", errors="student", nu=10), table, seed=1).verdict.ok
+
+
 def test_one_row_off_the_line_is_noise(exact):
     exact.loc[599, "y"] += 1e-6
     found = bz.fit(bz.Linear("y ~ x"), exact, seed=1).summary()["mean"]["sigma"]
