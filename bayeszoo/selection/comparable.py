@@ -79,7 +79,7 @@ def _observed(source: Posterior | pm.Model) -> _Observed:
         dense = [np.full(a.shape, flag) for a, flag in zip(arrays, continuous, strict=True)]
     else:
         model = source.graph_for("This comparison") if isinstance(source, OwnPosterior) else source
-        assert isinstance(model, pm.Model)
+        assert isinstance(model, pm.BaseModel)
         arrays = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs])
         dense = [_has_density(rv, a) for rv, a in zip(model.observed_RVs, arrays, strict=True)]
     return _Observed(*(np.concatenate([[], *parts], axis=None) for parts in (arrays, dense)))

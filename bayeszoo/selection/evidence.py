@@ -9,10 +9,12 @@ from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import rounded
 from bayeszoo.errors import InputError, listing
 from bayeszoo.fitting import Fit, PyMCFit, inside, posterior_of
+from bayeszoo.graphs.copying import copied
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.graphs.simulation import require_proper
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.sampling import Options, solve
+from bayeszoo.samplers.admission import admitted
 from bayeszoo.samplers.importance import HEAVY_TAIL, ImportanceSampling, log_mean_weight
 from bayeszoo.selection.comparable import log_jacobians
 from bayeszoo.selection.default_priors import default_priors_part
@@ -100,8 +102,8 @@ def log_evidence(source: Fit | PyMCFit | pm.Model, seed: int | None = None) -> E
         The `value` and its Monte Carlo `se`, with any `doubts` about them.
     """
     cores = progress = None
-    if isinstance(source, pm.Model):
-        problem = Problem(source)
+    if isinstance(source, pm.BaseModel):
+        problem = Problem(copied(source))
     elif isinstance(source, PyMCFit):
         problem = Problem(inside(source).graph_for("The evidence"))
         seed = source.seed if seed is None else seed
@@ -118,6 +120,7 @@ def log_evidence(source: Fit | PyMCFit | pm.Model, seed: int | None = None) -> E
     doubts = []
     if not isinstance(source, Fit):
         require_normalised(problem.model)
+        problem = admitted(problem.model, options.runtime).problem
         doubts.append(unchecked_densities(problem.model))
     if problem.closed_form is not None:
         value, error = problem.closed_form().log_evidence()
@@ -160,7 +163,7 @@ def bayes_factor(
         ```
     """
     sources = {"fit_a": fit_a, "fit_b": fit_b}
-    insides = {k: s if isinstance(s, pm.Model) else inside(s) for k, s in sources.items()}
+    insides = {k: s if isinstance(s, pm.BaseModel) else inside(s) for k, s in sources.items()}
     if _explained(fit_a) != _explained(fit_b):
         raise InputError(
             "These models explain different columns, so their evidences differ in kind."

@@ -136,8 +136,7 @@ def test_the_same_groups_under_two_names_are_pointed_out(rows):
 def test_a_cyclic_spline_says_what_period_it_assumed(rows):
     fit = bz.fit(bz.Linear("y ~ cc(month, df=6)"), rows, seed=1)
     assert "period of 11, so that 12 is the same as 1" in message(fit, "period_assumed")
-    # Its columns add up to one, so beside an intercept only the priors would tell them apart.
-    bounded = bz.Linear("y ~ 0 + cc(month, df=6, lower_bound=0.5, upper_bound=12.5)")
+    bounded = bz.Linear("y ~ cc(month, df=6, lower_bound=0.5, upper_bound=12.5)")
     assert codes(bz.fit(bounded, rows, seed=1)) == set()
 
 
