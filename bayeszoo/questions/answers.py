@@ -119,14 +119,14 @@ class Gate:
         is_assured = self.posterior.sampling_verdict.ok and not self.posterior.design.is_imputed
         if is_assured and self._is_precise(draws, figures, ASSURED_SIZE):
             return None
-        if self._is_precise(draws, figures, self._effective_size(draws)):
+        if self._is_precise(draws, figures, self._effective_sizes(draws)):
             return None
         return Doubt(
             "unstable", "Another seed would give other figures here. Fit again with more draws."
         )
 
     @np.errstate(all="ignore")
-    def _is_precise(self, draws: Array, figures: Array, size: float) -> bool:
+    def _is_precise(self, draws: Array, figures: Array, size: Array | float) -> bool:
         """Whether each quantile is, if the draws are worth `size` independent ones.
 
         The share of draws below the q quantile has the error e = √(q(1 − q) / size), so the
@@ -142,10 +142,11 @@ class Gate:
         allowed = MAX_ERROR * (figures[2] - figures[1]) + 1e-12 * abs(figures[0])
         return bool(np.isfinite(figures).all() and (errors <= allowed).all())
 
-    def _effective_size(self, draws: Array) -> float:
+    def _effective_sizes(self, draws: Array) -> Array | float:
+        """For the median and for each end."""
         posterior = self.posterior
         if len(draws) < posterior.count or not posterior.model.parametric:
             return len(draws) * posterior.r_eff_of(len(draws))
         ranks = draws.argsort().argsort().astype(float).reshape(posterior.options.chains, -1)
-        sizes = monte_carlo_errors({"": ranks}, posterior.idata)[["ess_bulk", "ess_tail"]]
-        return float(np.nan_to_num(sizes.to_numpy().min(), nan=1.0))
+        sizes = monte_carlo_errors({"": ranks}, posterior.idata).iloc[0]
+        return np.nan_to_num(sizes[["ess_bulk", "ess_tail", "ess_tail"]].to_numpy(), nan=1.0)
