@@ -128,8 +128,24 @@ def _modes(idata: xr.DataTree) -> Iterator[Finding]:
     stats = idata["sample_stats"].data_vars if "sample_stats" in idata else {}
     modes = int(np.max(idata.attrs.get("modes", stats.get("modes", 1))))
     covered = bool(np.min(idata.attrs.get("crosses_modes", stats.get("crosses_modes", 1))))
+    if not np.min(idata.attrs.get("all_modes_found", stats.get("all_modes_found", 1))):
+        yield Finding(
+            "unfinished_search",
+            "The posterior has many separate peaks, and the search was still finding new ones when "
+            "it stopped, so the draws may miss the highest. Narrow the priors to the peak that you "
+            "mean, as for the frequency of a wave.",
+            fatal=True,
+        )
+        return
     if modes == 1 and (covered or "pareto_k" not in idata.attrs):
         return
+    if covered and not idata.attrs.get("keeps_spread", 1):
+        yield Finding(
+            "rare_mode",
+            "A distant mode has too little mass for so few draws to weigh, yet enough to decide a "
+            "standard deviation. Rule it out by a narrower prior, or take many more draws.",
+            fatal=True,
+        )
     if "pareto_k" in idata.attrs and not covered:
         message = "The proposal misses a mode of the posterior. Widen it, or use the adapted one."
         yield Finding("missed_mode", message, fatal=True)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayeszoo.diagnostics.verdict import verdict_on
 from bayeszoo.findings import Verdict
-from bayeszoo.samplers.base import Run, Sampler
+from bayeszoo.samplers.base import BreakdownError, Run, Sampler
 from bayeszoo.samplers.compound import Compound
 from bayeszoo.samplers.exact import Exact
 from bayeszoo.samplers.hmc import HMC
@@ -27,6 +27,7 @@ MAX_LATENT_SIZE = 100  # the same for group effects and smooths, which are furth
 PROPOSALS_PER_DRAW = 12
 # Fewer draws than this may well fail the checks, however they are made.
 FEW_DRAWS = 1000
+BEYOND_ANY_SAMPLER = {"unfinished_search", "rare_mode"}
 
 
 class _PoorProposalError(Exception):
@@ -57,6 +58,10 @@ def cheapest_that_passes(target: Target, new_run: Callable[[], Run]) -> tuple[xr
         except _PoorProposalError:
             story.append(f"{title} found no proposal that fits.")
             continue
+        except BreakdownError as error:
+            breakdown = error
+            story.append(f"{title} broke down.")
+            continue
         verdict = verdict_on(trace, target.runtime)
         failures.clear()
         failures.update(finding.code for finding in verdict.findings if finding.fatal)
@@ -64,7 +69,10 @@ def cheapest_that_passes(target: Target, new_run: Callable[[], Run]) -> tuple[xr
             story.append(f"{title} passed its checks.")
             break
         story.append(f"{title} failed on {', '.join(sorted(failures))}.")
-    assert trace is not None
+        if failures & BEYOND_ANY_SAMPLER:
+            break
+    if trace is None:
+        raise breakdown
     trace.attrs["sampler_choice"] = " ".join(story)
     return trace, verdict
 

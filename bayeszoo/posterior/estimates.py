@@ -16,8 +16,9 @@ from bayeszoo.models.families.linear import Linear
 from bayeszoo.models.regression.base import Regression
 from bayeszoo.models.regression.separation import separating_labels
 from bayeszoo.posterior.fitted import FormulaPosterior, design_for
-from bayeszoo.samplers.modes import Mode, curvature, find_modes, settle
+from bayeszoo.samplers.modes import find_modes
 from bayeszoo.samplers.optimum import maximise
+from bayeszoo.samplers.peaks import Mode, curvature, settle
 from bayeszoo.samplers.target import Target
 
 

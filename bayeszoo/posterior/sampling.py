@@ -27,7 +27,6 @@ from bayeszoo.samplers.hmc import HMC
 from bayeszoo.samplers.importance import ImportanceSampling
 from bayeszoo.samplers.metropolis import MetropolisHastings
 from bayeszoo.samplers.nuts import NUTS
-from bayeszoo.samplers.propriety import refuse_runaways
 from bayeszoo.samplers.target import Target
 
 SAMPLERS: dict[str, type[Sampler]] = {
@@ -112,8 +111,6 @@ def draw_from_graph(model: pm.Model, options: Options) -> tuple[xr.DataTree, Ver
     # Data that a Python function holds are not in the graph, and show only in its density.
     stream = digest(model, target.log_density(target.start[None]))
     trace, verdict = draw_from(target, options, stream)
-    if not verdict.ok:
-        refuse_runaways(target, trace)
     if model.observed_RVs:
         values = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs])
         observed = {rv.name: v[None] for rv, v in zip(model.observed_RVs, values, strict=True)}

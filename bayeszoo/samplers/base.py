@@ -11,10 +11,22 @@ import pymc as pm
 import xarray as xr
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.graphs.simulation import with_random_deterministics
+from bayeszoo.errors import InputError, listing
+from bayeszoo.graphs.simulation import improper, with_random_deterministics
 from bayeszoo.samplers.target import Target
 
 SAMPLE_DIMS = ("chain", "draw")
+
+
+class BreakdownError(InputError):
+    """A sampler could make no draws at all."""
+
+    @classmethod
+    def of(cls, sampler: str, target: Target, cause: str) -> "BreakdownError":
+        advice = "Try narrower priors, a non-centred model, or an initval near the posterior."
+        if flat := improper(target.model):
+            advice = f"The posterior may be improper. Give {listing(flat, 5)} a proper prior."
+        return cls(f"{sampler} broke down ({cause}). {advice}")
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,9 @@ from bayeszoo.samplers.base import Run, Sampler, labelled
 from bayeszoo.samplers.given_proposals import NamedProposal, PriorProposal
 from bayeszoo.samplers.marginal.target import MarginalTarget
 from bayeszoo.samplers.marginal.tuning import integrated
-from bayeszoo.samplers.modes import find_modes
+from bayeszoo.samplers.modes import find_modes, search_record
 from bayeszoo.samplers.proposals import Mixture, Proposal, effective_size, learn_proposal
+from bayeszoo.samplers.spread import keeps_spread, nearest
 from bayeszoo.samplers.target import Target
 
 MIN_EFFECTIVE = 2500
@@ -73,7 +74,8 @@ class ImportanceSampling(Sampler):
         target.require_continuous(self.name)
         if self.proposal == "adapted":
             target = integrated(target) or target
-        peaks = np.array([mode.point for mode in find_modes(target)])
+        searched, modes = target, find_modes(target)
+        peaks = np.array([mode.point for mode in modes])
         proposal: Proposal
         if self.proposal == "adapted":
             proposal, efficiency = learn_proposal(target, run.rng)
@@ -82,12 +84,14 @@ class ImportanceSampling(Sampler):
             target = target.in_pymc_coordinates()
             proposal, efficiency = PriorProposal(target), 1.0
         else:
-            original, target = target, target.untransformed()
-            peaks = original.carried_to(target, peaks)
+            target = target.untransformed()
+            peaks = searched.carried_to(target, peaks)
             proposal, efficiency = NamedProposal(target, self.proposal), 1.0
         points, log_weights = self._weighted(target, proposal, efficiency, run)
         weights, pareto_k = smoothed(log_weights)
-        chosen = _resample(weights, run.total, run.rng)
+        # Another proposal's points are in other coordinates than the modes.
+        homes = nearest(modes if target is searched else modes[:1], points)
+        chosen = _resample(weights, homes, run.total, run.rng)
         drawn, proposed = _named(target, points, chosen)
         trace = self._trace(
             target,
@@ -96,7 +100,10 @@ class ImportanceSampling(Sampler):
             {"proposal_index": chosen},
             pareto_k=pareto_k,
             weight_ess=float(1 / (weights @ weights)),
-            modes=len(peaks),
+            **search_record(searched),
+            keeps_spread=int(
+                keeps_spread(modes, np.bincount(homes, weights, len(modes)), homes[chosen])
+            ),
             crosses_modes=int(
                 isinstance(self.proposal, str) or _reaches(peaks, target, proposal, log_weights)
             ),
@@ -191,11 +198,15 @@ def _needed(log_weights: Array, wanted: int) -> int:
     return count if effective >= wanted else int(1.05 * count * wanted / max(effective, 1))
 
 
-def _resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Systematic resampling, which repeats no more draws than the weights force it to."""
-    edges = np.cumsum(weights)
+def _resample(weights: Array, strata: Array, count: int, rng: np.random.Generator) -> Array:
+    """Systematic resampling, which repeats no more draws than the weights force it to.
+
+    Each stratum gets its share of the draws, to within one.
+    """
+    order = np.argsort(strata, kind="stable")
+    edges = np.cumsum(weights[order])
     positions = (np.arange(count) + rng.random()) / count * edges[-1]
-    return rng.permutation(np.searchsorted(edges, positions))
+    return rng.permutation(order[np.searchsorted(edges, positions)])
 
 
 def log_mean_weight(log_weights: Array) -> tuple[float, float]:

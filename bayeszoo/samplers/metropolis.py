@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from bayeszoo._support.arrays import Array
 from bayeszoo.errors import require_choice, require_count
 from bayeszoo.samplers.base import Run, Sampler
-from bayeszoo.samplers.modes import find_modes
+from bayeszoo.samplers.modes import find_modes, search_record
 from bayeszoo.samplers.moves import (
     Custom,
     Independence,
@@ -21,6 +21,7 @@ from bayeszoo.samplers.moves import (
     UserProposal,
 )
 from bayeszoo.samplers.proposals import Mixture, learn_proposal
+from bayeszoo.samplers.spread import keeps_spread, laplace_shares, nearest
 from bayeszoo.samplers.target import Target
 
 PROPOSALS = ("mixture", "independence", "random_walk")
@@ -62,10 +63,10 @@ class MetropolisHastings(Sampler):
 
     def sample(self, target: Target, run: Run) -> xr.DataTree:
         target.require_continuous(self.name)
-        modes, points = len(find_modes(target)), _scattered(target, run)
+        searched, points = target, _scattered(target, run)
         if callable(self.proposal):
-            original, target = target, target.untransformed()
-            points = original.carried_to(target, points)
+            target = target.untransformed()
+            points = searched.carried_to(target, points)
             plan = Plan({Custom(target, self.proposal): 1}, burn_in=1000, thin=1)
         else:
             plan = Plan.suited_to(target, self.proposal, run.rng)
@@ -80,6 +81,7 @@ class MetropolisHastings(Sampler):
                     kept.append(state)
                 bar.update()
         points = np.stack([state.points for state in kept], axis=1).reshape(run.total, -1)
+        modes = find_modes(searched)[: None if plan.crosses_modes else 1]
         return self._trace(
             target,
             run,
@@ -87,7 +89,8 @@ class MetropolisHastings(Sampler):
             {"lp": np.stack([state.log_density for state in kept], axis=1).ravel()},
             burn_in=burn_in,
             thin=thin,
-            modes=modes,
+            **search_record(searched),
+            keeps_spread=int(keeps_spread(modes, laplace_shares(modes), nearest(modes, points))),
             crosses_modes=int(plan.crosses_modes),
             **{f"acceptance_{move.name}": move.take_acceptance_rate() for move in plan.periods},
         )

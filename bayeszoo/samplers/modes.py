@@ -1,45 +1,44 @@
-"""Where a posterior is, and its shape there: the start of every sampler."""
+"""Where a posterior is: the start of every sampler.
+
+One wave of climbs serves most posteriors. If it meets a second top, however low, there may be any
+number. Waves of twice the size then follow, until one finds no new mode and the rest can be ruled
+out: either it found no new top at all, or each mode has been reached so often from the prior that
+another like it would hardly have been missed.
+"""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.errors import InputError
-from bayeszoo.graphs.simulation import UNDRAWABLE, improper
-from bayeszoo.samplers.climbing import Slopes, axis_scales, climb
+from bayeszoo.graphs.simulation import UNDRAWABLE
+from bayeszoo.samplers.peaks import (
+    Mode,
+    ascent,
+    climbed,
+    finite_start,
+    is_in_a_neck,
+    peak_or_start,
+    slopes_around,
+)
+from bayeszoo.samplers.spread import weighty
 from bayeszoo.samplers.target import Target
 
-MAX_ROUNDS = 30
-# Distances of the dispersed starts from the first mode, in its standard deviations.
+# Distances of the dispersed starts from a mode, in its standard deviations.
 START_RADII = (2, 5, 12, 30, 80, 200)
-# A mode whose mass is this far below the largest, on the log scale, is left out.
-NEGLIGIBLE = 9.0
-# The same for a peak beside the start of its climb, whose mass is known only roughly.
-FAR_LIGHTER = 50.0
-# A climb that never settles, and whose width on some axis shrinks to this share, is in a funnel.
-COLLAPSED = 1e-6
-# In standard deviations: how near to a known mode a climb may stop, and the step of a difference.
-HOME, DIFFERENCE = 0.5, 1e-4
-
-
-@dataclass(frozen=True, eq=False)
-class Mode:
-    """A peak, and the normal approximation around it: `point + root @ z` for standard normal z.
-
-    Attributes:
-        root: The lower Cholesky factor of that approximation's covariance.
-    """
-
-    point: Array
-    root: Array
-    log_density: float
-
-    @property
-    def log_mass(self) -> float:
-        """Laplace's approximation to the mass around the peak, up to a constant."""
-        return self.log_density + np.linalg.slogdet(self.root).logabsdet
+FIRST_PRIOR_DRAWS, SECOND_WAVE = 8, 64
+MAX_COORDINATES = 4096  # of all the starts in a wave
+# Climbs from the prior to one mode: enough to stop at, and too few to trust when they must stop.
+OFTEN, SELDOM = 8, 3
+NOTABLE = 0.01  # the share of a mode that must have been reached so often
+MAX_PEAKS = 200  # that are measured
+KEPT_IF_UNFINISHED = 16
+HOME = 0.5  # in standard deviations, how near to a known peak a climb may stop
+LEVEL, SAME_HEIGHT = 0.1, 0.01
+# Along a path between two tops. They are uneven, so that not all fall on a lattice of peaks.
+PATH = np.r_[0, np.arange(1, 16) * (np.sqrt(5) - 1) / 2 % 1, 1]
 
 
 def find_modes(target: Target) -> list[Mode]:
@@ -47,158 +46,199 @@ def find_modes(target: Target) -> list[Mode]:
     if target.modes is None:
         # The search is the same for every seed, so a model has one set of modes.
         rng = np.random.default_rng(0)
-        modes = [_peak_or_start(target, finite_start(target, rng, exact=False))]
+        first, is_peak = peak_or_start(target, finite_start(target, rng, exact=False))
+        search = _Search(target, first)
         if not target.problem.unimodal:
-            first = modes[0]
-            starts = np.linalg.solve(first.root, (_dispersed(target, first, rng) - first.point).T).T
-            tops = _climbed(target, first.point, first.root, starts, home=HOME)
-            peaks = _apart(target, tops, first)
-            while len(peaks):
-                candidate, peaks = settle(target, peaks[0]), peaks[1:]
-                if all(len(_apart(target, candidate.point[None], mode)) for mode in modes):
-                    modes.append(candidate)
-                    peaks = _apart(target, peaks, candidate)
-        modes.sort(key=lambda mode: -mode.log_mass)
-        target.modes = [m for m in modes if m.log_mass >= modes[0].log_mass - NEGLIGIBLE]
+            search.first_wave(rng)
+            # A funnel has no peak for climbs to come back to, so they could never agree.
+            if is_peak and search.has_met_others:
+                target.all_modes_found = search.further_waves(rng)
+        target.modes = search.modes[: None if target.all_modes_found else KEPT_IF_UNFINISHED]
     return target.modes
 
 
-def settle(target: Target, point: Array) -> Mode:
-    """Climb and measure the curvature by turns, until neither changes much."""
-    return _ascent(target, point)[1]
+def search_record(target: Target) -> dict[str, Any]:
+    """What a trace says of the search, for its verdict."""
+    return {"modes": len(find_modes(target)), "all_modes_found": int(target.all_modes_found)}
 
 
-def _peak_or_start(target: Target, point: Array) -> Mode:
-    """In a funnel the density rises without end, into a neck that holds no mass.
+class _Search:
+    def __init__(self, target: Target, first: Mode) -> None:
+        self.modes = [first]
+        self._target = target
+        self._visits = {first: 0}  # for each peak that was measured, the climbs from the prior
+        self._heights = list[float]()  # of the other tops, by which they are known again
 
-    Deep in it the posterior looks normal, and a sampler would stay there and pass its checks. So a
-    climb that leads into a neck gives its own start, from which samplers must find their way.
-    """
-    start, end, settled = _ascent(target, point)
-    if settled:  # perhaps only because the neck has grown too narrow for the arithmetic
-        return start if end.log_mass < start.log_mass - FAR_LIGHTER else end
-    return start if (np.diag(end.root) < COLLAPSED * np.diag(start.root)).any() else end
+    @property
+    def has_met_others(self) -> bool:
+        return len(self.modes) > 1 or bool(self._heights)
 
+    def first_wave(self, rng: np.random.Generator) -> None:
+        self._measure(self._climb(*self._first_starts(rng)))
 
-@np.errstate(all="ignore")
-def _ascent(target: Target, point: Array) -> tuple[Mode, Mode, bool]:
-    """Its start and its end, and whether that is a peak."""
-    root, settled = np.diag(axis_scales(target.log_density, point)), False
-    start = Mode(point, root, float(target.log_density(point[None])[0]))
-    for _ in range(MAX_ROUNDS):
-        previous, point = point, _climbed(target, point, root, np.zeros((1, len(point))))[0]
-        moved = np.linalg.norm(np.linalg.solve(root, point - previous))
-        precisions, axes = np.linalg.eigh(curvature(target, point, root, exact=False))
-        precisions = np.clip(np.abs(precisions), 1e-4, 1e12)
-        reshaped = root @ axes / np.sqrt(precisions)
-        if _is_degenerate(reshaped):
-            break
-        root = reshaped
-        if settled := bool(moved < 0.5 and np.abs(np.log(precisions)).max() < 1):
-            break
-    end = Mode(point, _triangular(root), float(target.log_density(point[None])[0]))
-    return start, end, settled
+    def further_waves(self, rng: np.random.Generator) -> bool:
+        """Whether they came to an end."""
+        count = SECOND_WAVE
+        while True:
+            known, heights = set(self.modes), len(self._heights)
+            tops = self._climb(
+                self._scattered(count // 4, rng), self._from_prior(count * 3 // 4, rng)
+            )
+            tops.drop_unfinished()  # among so many, to follow each up would cost too much
+            self._measure(tops)
+            if len(self._visits) >= MAX_PEAKS:
+                return False
+            shares = softmax([mode.log_mass for mode in self.modes])
+            notable = [
+                m for m, s in zip(self.modes, shares, strict=True) if s > NOTABLE * shares[0]
+            ]
+            fewest = min(self._visits[mode] for mode in notable)
+            if known.issuperset(self.modes) and (fewest >= OFTEN or len(self._heights) == heights):
+                return True
+            if (count := 2 * count) * len(self._target.start) > MAX_COORDINATES:
+                return known.issuperset(notable) and fewest >= SELDOM
 
+    def _first_starts(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        target, (mode,), size = self._target, self.modes, len(self._target.start)
+        offsets = _offsets(mode, np.array(START_RADII), rng)
+        known = [start[None, :size] for start in target.problem.starts]
+        jittered = target.start + rng.uniform(-2, 2, (4, size))
+        starts = np.concatenate([*known, mode.point + offsets, mode.point - offsets, jittered])
+        draws = 0 if target.problem.reparameterisations else FIRST_PRIOR_DRAWS
+        return starts, self._from_prior(draws, rng)
 
-def _triangular(root: Array) -> Array:
-    """The Cholesky root, since the signs of eigenvectors vary with the processor."""
-    lower = np.linalg.qr(root.T, mode="r").T
-    return lower * np.sign(np.diag(lower))
+    def _scattered(self, count: int, rng: np.random.Generator) -> Array:
+        radii = np.exp(rng.uniform(*np.log(START_RADII)[[0, -1]], (count, 1)))
+        around = [self.modes[i] for i in rng.integers(len(self.modes), size=count)]
+        pairs = zip(around, radii, strict=True)
+        return np.concatenate([mode.point + _offsets(mode, radius, rng) for mode, radius in pairs])
 
+    def _from_prior(self, count: int, rng: np.random.Generator) -> Array:
+        """Where the prior has no draws, points around PyMC's start stand in."""
+        start = self._target.start
+        points = np.tile(start, (count, 1))
+        for point in points:
+            with suppress(*UNDRAWABLE):
+                point[:] = self._target.prior_draws(1, rng)[0, : len(start)]
+        spreads = np.exp(rng.uniform(0, 3, (count, 1)))
+        return np.where(points == start, start + spreads * rng.normal(size=points.shape), points)
 
-def _is_degenerate(root: Array) -> bool:
-    """Whether a root has run off, as it does where the density rises without bound."""
-    if not np.abs(root).max() < 1e120:
-        return True
-    return not np.linalg.cond(root / np.linalg.norm(root, axis=1, keepdims=True)) < 1e13
+    @np.errstate(all="ignore")
+    def _climb(self, placed: Array, drawn: Array) -> "_Tops":
+        """The ends of the climbs from these starts, but for those at known peaks."""
+        target, frame = self._target, self.modes[0]
+        # The mode's own point keeps the wave from ever being empty.
+        starts = np.r_[frame.point[None], placed, drawn]
+        usable = np.flatnonzero(np.isfinite(starts).all(axis=1))
+        usable = usable[np.isfinite(target.log_density(starts[usable]))]
+        z = np.linalg.solve(frame.root, (starts[usable] - frame.point).T).T
+        tops = _Tops(
+            target, climbed(target, frame.point, frame.root, z, HOME), usable > len(placed)
+        )
+        for peak in self._visits:
+            self._visits[peak] += tops.take_those_at(peak)
+        tops.measure_slopes(frame)
+        return tops
 
+    @np.errstate(all="ignore")
+    def _measure(self, tops: "_Tops") -> None:
+        """Add each new peak that is high enough to matter."""
+        target, frame = self._target, self.modes[0]
+        for mode in self.modes:
+            tops.drop_those_below(mode)
+        self._note(tops.heights_apart_from(frame))
+        while len(tops.points) and self._is_worth_measuring(tops.heights[0]):
+            point, visits = tops.take_highest()
+            _, peak, settled = ascent(target, point)
+            if is_in_a_neck(target, peak):
+                tops.drop_unfinished()  # they are on their way there too
+                continue
+            same = next((p for p in self._visits if _is_at(p, peak.point, peak.log_density)), None)
+            if same is None and (settled or self._is_apart(peak, list(self._visits))):
+                self._visits[same := peak] = 0
+                tops.drop_those_below(peak)
+            if same is not None:
+                self._visits[same] += visits + tops.take_those_at(same)
+        self.modes = []
+        for peak in weighty(list(self._visits)):
+            if self._is_apart(peak, self.modes):
+                self.modes.append(peak)
 
-@np.errstate(all="ignore")
-def curvature(
-    target: Target, point: Array, root: Array, reach: float = 1.0, *, exact: bool = True
-) -> Array:
-    """The negative Hessian in whitened coordinates, from gradients `reach` away on each axis.
+    def _is_worth_measuring(self, height: float) -> bool:
+        """A lower top may make up for it in width, and the more so the more axes it has."""
+        heaviest = max(self._visits, key=lambda peak: peak.log_mass)
+        depth = min(15 + 10 * len(heaviest.point), 50)
+        return len(self._visits) < MAX_PEAKS and height > heaviest.log_density - depth
 
-    Over a whole standard deviation this also works for a density with kinks, whose curvature at a
-    point is zero or infinite. Unless `exact`, the gradients may be differences.
-    """
-    slopes, size = _slopes(target, point, root, exact=exact), len(point)
-    rows, unmeasured = np.zeros((size, size)), np.arange(size)
-    for fraction in 10.0 ** -np.arange(0, 24, 2):  # an axis that meets a cliff gets shorter steps
-        steps = fraction * reach * np.eye(size)[unmeasured]
-        values, gradients = slopes(np.concatenate([-steps, steps]))
-        behind, ahead = np.split(gradients, 2)
-        falls = behind - ahead
-        measured = np.isfinite(values.reshape(2, -1).sum(axis=0) + falls.sum(axis=1))
-        measured &= np.abs(np.vecdot(falls, steps)) < 2e3
-        measured &= np.abs(falls).max(axis=1) < 1e300 * fraction * reach  # or dividing overflows
-        rows[unmeasured[measured]] = falls[measured] / (2 * fraction * reach)
-        if not len(unmeasured := unmeasured[~measured]):
-            break
-    return (rows + rows.T) / 2
+    def _is_apart(self, peak: Mode, others: list[Mode]) -> bool:
+        points = np.array([other.point for other in others])
+        return bool(_valleys(self._target, peak.point, points).all())
 
-
-def _slopes(target: Target, origin: Array, root: Array, *, exact: bool = False) -> Slopes:
-    """The log density and its gradient as functions of z, at the points `origin + root @ z`."""
-
-    def by_gradients(z: Array) -> tuple[Array, Array]:
-        values, gradients = target.values_and_gradients(origin + z @ root.T)
-        return values, gradients @ root
-
-    def by_differences(z: Array) -> tuple[Array, Array]:
-        nearby = (origin + z @ root.T)[:, None] + np.vstack([0 * origin, DIFFERENCE * root.T])
-        values = target.log_density(nearby.reshape(-1, len(origin))).reshape(len(z), -1)
-        return values[:, 0], (values[:, 1:] - values[:, :1]) / DIFFERENCE
-
-    return by_gradients if _takes_gradients(target, exact) else by_differences
-
-
-def _takes_gradients(target: Target, exact: bool) -> bool:
-    return exact or not (target.is_small or target.missing_gradient)
-
-
-def _climbed(target: Target, origin: Array, root: Array, starts: Array, home: float = 0) -> Array:
-    """The tops above the points `origin + root @ start`."""
-    if not len(starts):
-        return starts
-    return origin + climb(_slopes(target, origin, root), starts, home=home) @ root.T
-
-
-def finite_start(target: Target, rng: np.random.Generator, *, exact: bool = True) -> Array:
-    """A point with a finite density and gradient. Unless `exact`, differences may stand in."""
-    for spread in (0, *[1] * 20, *[5] * 20):
-        point = target.start + spread * rng.uniform(-1, 1, len(target.start))
-        if _takes_gradients(target, exact):
-            found = np.append(*target.values_and_gradients(point[None]))
-        else:
-            found = target.log_density(point[None])
-        if np.isfinite(found).all():
-            return point
-    raise InputError(
-        "The model's density is zero or undefined at its initial point and all around it. "
-        "Check that the priors allow values under which the data are possible."
-    )
-
-
-def _dispersed(target: Target, mode: Mode, rng: np.random.Generator) -> Array:
-    directions = rng.standard_normal((len(START_RADII), len(target.start)))
-    directions *= np.c_[list(START_RADII)] / np.sqrt(np.mean(directions**2, axis=1, keepdims=True))
-    offsets = directions @ mode.root.T
-    known = [start[None, : len(target.start)] for start in target.problem.starts]
-    starts = [*known, mode.point + offsets, mode.point - offsets]
-    starts.append(target.start + rng.uniform(-2, 2, (4, len(target.start))))
-    if not (improper(target.model) or target.problem.reparameterisations):
-        with suppress(*UNDRAWABLE):
-            starts.append(target.prior_draws(8, rng))
-    points = np.concatenate(starts)
-    return points[np.isfinite(target.log_density(points))]
+    def _note(self, heights: Array) -> None:
+        for height in heights:
+            if not np.isclose(self._heights, height, rtol=1e-6, atol=SAME_HEIGHT).any():
+                self._heights.append(height)
 
 
-def _apart(target: Target, peaks: Array, mode: Mode) -> Array:
-    """The peaks that are of some height, with a valley between them and the mode."""
-    if not len(peaks):
-        return peaks
-    paths = np.linspace(mode.point, peaks, 17)
-    heights = target.log_density(paths.reshape(-1, len(mode.point))).reshape(17, -1)
-    has_valley = heights.min(axis=0) < np.minimum(heights[0], heights[-1]) - 1
-    return peaks[has_valley & (heights[-1] > mode.log_density - 50)]
+class _Tops:
+    """The ends of a wave's climbs that are not yet accounted for, the highest first."""
+
+    def __init__(self, target: Target, points: Array, is_drawn: Array) -> None:
+        self._target, self.points, self._is_drawn = target, points, is_drawn
+        self.heights = target.log_density(points)
+        self._is_level = np.zeros(len(points), bool)  # if not, the climb was cut short
+        self._keep(np.argsort(-self.heights))
+
+    def take_those_at(self, peak: Mode) -> int:
+        """How many of them came from the prior."""
+        there = _is_at(peak, self.points, self.heights)
+        visits = int(self._is_drawn[there].sum())
+        self._keep(~there)
+        return visits
+
+    def take_highest(self) -> tuple[Array, int]:
+        highest = self.points[0], int(self._is_drawn[0])
+        self._keep(np.arange(1, len(self.points)))
+        return highest
+
+    def measure_slopes(self, frame: Mode) -> None:
+        if len(self.points):
+            z = np.linalg.solve(frame.root, (self.points - frame.point).T).T
+            gradients = slopes_around(self._target, frame.point, frame.root)(z)[1]
+            self._is_level = np.abs(gradients).max(axis=1) < LEVEL
+
+    def drop_unfinished(self) -> None:
+        self._keep(self._is_level)
+
+    def drop_those_below(self, mode: Mode) -> None:
+        """Those that were still climbing, with no valley between them and the mode."""
+        kept = self._is_level.copy()
+        kept[~kept] = _valleys(self._target, mode.point, self.points[~kept])
+        self._keep(kept)
+
+    def heights_apart_from(self, mode: Mode) -> Array:
+        level = self._is_level
+        return self.heights[level][_valleys(self._target, mode.point, self.points[level])]
+
+    def _keep(self, which: Array) -> None:
+        self.points, self.heights = self.points[which], self.heights[which]
+        self._is_drawn, self._is_level = self._is_drawn[which], self._is_level[which]
+
+
+def _offsets(mode: Mode, radii: Array, rng: np.random.Generator) -> Array:
+    directions = rng.standard_normal((len(radii), len(mode.point)))
+    directions *= radii[:, None] / np.sqrt(np.mean(directions**2, axis=1, keepdims=True))
+    return directions @ mode.root.T
+
+
+def _is_at(peak: Mode, points: Array, heights: Array | float) -> Array:
+    return (peak.distances(points) < 2 * HOME) & (heights < peak.log_density + HOME)
+
+
+def _valleys(target: Target, point: Array, others: Array) -> Array:
+    """Whether the density dips on the way from the point to each of the others."""
+    if not len(others):
+        return np.zeros(0, bool)
+    paths = point + PATH[:, None, None] * (others - point)
+    heights = target.log_density(paths.reshape(-1, len(point))).reshape(len(PATH), -1)
+    return heights.min(axis=0) < np.minimum(heights[0], heights[-1]) - 1

@@ -12,10 +12,10 @@ from nutpie.compiled_pyfunc import from_pyfunc
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.errors import require_between, require_count
-from bayeszoo.samplers.base import Run, Sampler
+from bayeszoo.samplers.base import BreakdownError, Run, Sampler
 from bayeszoo.samplers.forking import Progress, map_forked
 from bayeszoo.samplers.frame import NEARLY_NORMAL, USELESS, Frame, frame_at_mode
-from bayeszoo.samplers.modes import find_modes
+from bayeszoo.samplers.modes import find_modes, search_record
 from bayeszoo.samplers.target import Target
 
 LONGER = 4  # draws worth under 1 / LONGER each are redrawn, this many steps apart
@@ -94,7 +94,7 @@ class NUTS(Sampler):
             tune=tune,
             thin=thin,
             target_accept=accept,
-            modes=len(modes),
+            **search_record(target),
             crosses_modes=0,
         )
 
@@ -148,9 +148,10 @@ class NUTS(Sampler):
         except KeyboardInterrupt:
             sampler.cancel()
             raise
-        except RuntimeError:
+        except RuntimeError as error:
             if not errors:
-                raise
+                cause = str(error).strip().partition("\n")[0]
+                raise BreakdownError.of("NUTS", target, cause) from None
         finally:
             del sampler  # kept by a traceback, it would hang any later fork that frees it
         if errors:

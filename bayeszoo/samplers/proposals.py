@@ -32,6 +32,7 @@ GOOD_EFFICIENCY, FAIR_EFFICIENCY = 0.55, 0.35
 TAIL_DISTANCE, LONG_TAIL_FALL = 5.0, 9.0
 TAIL_SHARE, MAX_TAILS = 0.08, 3
 ROUNDS = 7
+LEAST_SHARES = 0.2  # divided evenly among the components, so that light ones are proposed too
 
 
 class Proposal(Protocol):
@@ -107,7 +108,7 @@ class Mixture:
     @classmethod
     def around_modes(cls, target: Target) -> "Mixture":
         modes = find_modes(target)
-        shares = softmax([mode.log_mass for mode in modes]) + 0.1
+        shares = softmax([mode.log_mass for mode in modes]) + LEAST_SHARES / len(modes)
         components = tuple(Component(mode.point, mode.root) for mode in modes)
         return cls(shares / shares.sum(), components, target.problem.standard)
 
@@ -130,7 +131,7 @@ class Mixture:
             else component
             for component, responsibility in zip(self.components, responsibilities, strict=True)
         )
-        shares = responsibilities.sum(axis=1) + 0.02
+        shares = responsibilities.sum(axis=1) + min(0.02, LEAST_SHARES / len(components))
         return Mixture(shares / shares.sum(), components, self.standard)
 
     def split(self, points: Array, weights: Array) -> "Mixture":

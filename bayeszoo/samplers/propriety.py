@@ -8,13 +8,12 @@ also rises without end into the neck of a funnel, which holds no mass.
 from collections.abc import Iterator
 
 import numpy as np
-import xarray as xr
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.errors import InputError, listing
 from bayeszoo.graphs.simulation import improper
 from bayeszoo.samplers.climbing import axis_scales
-from bayeszoo.samplers.modes import settle
+from bayeszoo.samplers.peaks import settle
 from bayeszoo.samplers.target import Target
 
 RAYS, MAX_AXES, MAX_CLIMBED = 4, 100, 100
@@ -23,7 +22,7 @@ FAR, FAR_ON_A_LOG = 1e9, 200.0
 STOPS = np.array([0, 1e-6, 1e-3, 0.1, 0.5, 1])
 LEVEL = 1.0  # a smaller change in the log density, from one stop to the next, counts as none
 MEASURABLE = 1e12  # beside a larger number, such a change is lost in rounding
-RUN_OFF = 1e30
+RUN_OFF = 1e45  # a value in no units at all
 
 
 def require_proper_posterior(target: Target) -> None:
@@ -42,10 +41,10 @@ def require_proper_posterior(target: Target) -> None:
         starts = origin + np.minimum(widths, 1) * rng.uniform(-0.3, 0.3, (RAYS, len(origin)))
         names = [name for name in flat if name in owners[moved]]
         # Along a log scale, a flat prior's Jacobian rises for ever.
-        if names and _never_falls(target, starts, stride, may_rise=is_log[moved].any()):
+        if names and _never_falls(target, starts, stride, may_rise=bool(is_log[moved].any())):
             raise _improper(names)
     for position in np.flatnonzero(is_log & np.isin(owners, flat) & (target.size <= MAX_CLIMBED)):
-        if _widens_as_it_falls(target, position, is_log):
+        if _widens_as_it_falls(target, int(position), is_log):
             raise _improper([owners[position]])
 
 
@@ -69,11 +68,15 @@ def _never_falls(target: Target, starts: Array, stride: Array, may_rise: bool) -
     return bool((rises > -LEVEL).all() and (may_rise or (rises[-1] < LEVEL).all()))
 
 
-def refuse_runaways(target: Target, trace: xr.DataTree) -> None:
-    """Where failed chains have shown an escape along a curve, which no ray follows."""
-    draws = trace["posterior"]
-    if names := [k for k in improper(target.model) if not (abs(draws[k].values) < RUN_OFF).all()]:
-        raise _improper(names)
+def refuse_runaways(target: Target, points: Array) -> None:
+    """Chains can show an escape along a curve, which no ray follows."""
+    if flat := improper(target.model):
+        values = target.named(points)
+        if names := [k for k in flat if np.mean(np.abs(values[k]) > RUN_OFF, axis=0).max() > 0.25]:
+            raise InputError(
+                f"The posterior seems improper: the prior of {listing(names, 5)} is flat, and the "
+                "chains ran off towards infinity. Give it a proper prior."
+            )
 
 
 def _directions(

@@ -44,6 +44,7 @@ class _Step(BlockedStep):
     stats_dtypes_shapes: ClassVar[dict[str, tuple[type, list[int]]]] = {
         "accepted": (bool, []),
         "modes": (int, []),
+        "all_modes_found": (bool, []),
         "crosses_modes": (bool, []),
     }
 
@@ -97,6 +98,7 @@ class _Step(BlockedStep):
         stats = {
             "accepted": bool((self._point != start).any()),
             "modes": self._modes,
+            "all_modes_found": self._target.all_modes_found,
             "crosses_modes": plan.crosses_modes,
         }
         return point | {name: np.array(value) for name, value, mine in values if mine}, [stats]

@@ -1,7 +1,7 @@
 """Any PyMC model as a flat, unconstrained log density."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -10,8 +10,10 @@ from typing import Any, Literal
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import CircularTransform, LogTransform
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
@@ -22,6 +24,7 @@ from bayeszoo.graphs.graph import Graph, Tensor
 from bayeszoo.graphs.problem import ROW, Problem
 from bayeszoo.graphs.randomness import random_density_error
 from bayeszoo.graphs.simulation import random_deterministics, starting_values
+from bayeszoo.samplers import angles
 
 # Arrays of this many numbers stay in the processor's cache. With fewer, threads queue for the GIL.
 BLOCK_ELEMENTS = 2**18
@@ -54,6 +57,7 @@ class Target:
         self.model = problem.model
         self.runtime = runtime
         self.modes: list[Any] | None = None  # kept by `find_modes`
+        self.all_modes_found = True  # as far as that can tell
         self._evaluated = [0]  # a list, which related targets can share
         if not (self.model.free_RVs or problem.closed_form):
             raise InputError("The model has no unknown parameter to sample.")
@@ -227,6 +231,20 @@ class Target:
         ends = accumulate(value.size for value in values)
         return [(slice(end - v.size, end), v) for v, end in zip(values, ends, strict=True)]
 
+    def coordinates_of(self, variables: Collection[Tensor]) -> Array:
+        """Which coordinates of a point belong to these random variables."""
+        sizes = [like.size for _, like in self.layout]
+        return np.repeat([rv in variables for rv in self.free], sizes)
+
+    @cached_property
+    def is_scale_of_effects(self) -> Array:
+        """Which coordinates are logs of what other unknowns' priors depend on."""
+        parents = set(ancestors([x for rv in self.free for x in rv.owner.inputs]))
+        transforms = self.model.rvs_to_transforms
+        logs = [rv for rv in self.free if isinstance(transforms[rv], LogTransform)]
+        scales = () if self.problem.reparameterisations else parents.intersection(logs)
+        return self.coordinates_of(scales)[: len(self.start)]
+
     @cached_property
     def _initial_values(self) -> list[Array]:
         return starting_values(self.model)(np.random.default_rng(0))[: len(self.free)]
@@ -244,6 +262,8 @@ class Target:
         free = [] if self._kind == "likelihood" else self.free
         terms = log_densities(model, [*free, *self._observed], jacobian)
         prior, observed = _total(terms[: len(free)]), terms[len(free) :]
+        if jacobian:
+            prior = sum(self._log_windows(), start=prior)
         for reparameterisation in self.problem.reparameterisations:
             prior = graph_replace(
                 prior, {reparameterisation.variable: reparameterisation.value}, strict=False
@@ -251,6 +271,21 @@ class Target:
             if jacobian:
                 prior += reparameterisation.log_jacobian
         return prior, _total(observed if weights is None else [t @ weights for t in observed])
+
+    def _log_windows(self) -> list[Tensor]:
+        """For each angle, what confines it to the one turn around its peak."""
+        model = self.model
+        turning = [
+            v for v in self.free if isinstance(model.rvs_to_transforms[v], CircularTransform)
+        ]
+        if not turning:
+            return []
+        periodic = Target(Problem(model, self.problem.row_weights), self.runtime, "no_jacobian")
+        peak = angles.highest(
+            periodic.log_density, periodic.start, periodic.coordinates_of(turning)
+        )
+        centres = dict(zip(periodic.free, periodic.unflatten(peak), strict=True))
+        return [angles.log_window(model.rvs_to_values[rv] - centres[rv]) for rv in turning]
 
     @property
     def _observed(self) -> list[Tensor]:

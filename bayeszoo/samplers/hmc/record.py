@@ -1,8 +1,8 @@
 """The draws of many short chains, kept at a fixed size however long those chains run.
 
-Each reported chain is several inner chains, end to end, which all began at one point. That makes it
-a superchain of Margossian and others, so its ordinary R-hat is their nested R-hat, and slow mixing
-shows in its autocorrelation.
+Each reported chain is several inner chains, end to end, which all began at one point. So chains
+that remember their starts disagree in the ordinary split R-hat, and slow mixing shows in their
+autocorrelation.
 """
 
 import math

@@ -15,7 +15,7 @@ from bayeszoo.samplers.hmc.mixing import needed_length
 from bayeszoo.samplers.hmc.record import Record
 from bayeszoo.samplers.hmc.start import first_state, is_worth_a_search
 from bayeszoo.samplers.hmc.warm_up import WarmUp
-from bayeszoo.samplers.modes import find_modes
+from bayeszoo.samplers.modes import search_record
 from bayeszoo.samplers.target import Target
 
 MIN_CHAINS, MAX_CHAINS = 16, 64
@@ -70,9 +70,10 @@ class HMC(Sampler):
     def sample(self, target: Target, run: Run) -> xr.DataTree:
         target.require_gradient(self.name)
         frame = frame_at_mode(target, run.rng) if is_worth_a_search(target) else None
-        modes = len(find_modes(target)) if frame else 1
+        # An earlier sampler may have searched where this one would not.
+        search = search_record(target) if frame or target.modes else {"modes": 1}
         count, accept = self._chain_count(target, run), self.target_accept or 0.8
-        # The inner chains of a reported one share their start, as nested R-hat needs.
+        # The inner chains of a reported one share their start, or R-hat would average starts away.
         starts = min(run.chains * math.ceil(MIN_STARTS / run.chains), count)
         metric, state = first_state(target, frame, starts, run.rng)
         state = State(*(rows[np.arange(count) * starts // count] for rows in state))
@@ -86,7 +87,9 @@ class HMC(Sampler):
 
             warm_up = WarmUp(kernel, state, accept, run.rng, done)
             warm_up.run(self.tune)
-            self._fill(record, warm_up.kernel, warm_up.state, run.rng, done, hopeless=modes > 1)
+            self._fill(
+                record, warm_up.kernel, warm_up.state, run.rng, done, hopeless=search["modes"] > 1
+            )
         stats = record.statistics()
         return self._trace(
             target,
@@ -98,7 +101,7 @@ class HMC(Sampler):
             target_accept=accept,
             inner_chains=count,
             acceptance_Hamiltonian=float(stats["acceptance_rate"].mean()),
-            modes=modes,
+            **search,
             crosses_modes=0,
         )
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayeszoo._support.arrays import Array
+from bayeszoo.samplers.base import BreakdownError
 from bayeszoo.samplers.hmc.dynamics import QUARTER_TURN, Kernel, State
+from bayeszoo.samplers.propriety import refuse_runaways
 
 FIRST_WINDOW, GROWTH, MAX_WINDOW = 4, 1.5, 40
 SHORTEST, LONGEST = 15, 300  # transitions before the last window
@@ -32,7 +34,12 @@ class WarmUp:
         while self.spent + window + 2 * FIRST_WINDOW <= (length or LONGEST):
             states = self._window(window)
             drifting, stalled = _is_drifting(states), self.kernel.is_stalled
-            change = self._refit(states[len(states) // 3 :])
+            refuse_runaways(self.kernel.target, self.state.points)
+            try:
+                with np.errstate(over="raise", invalid="raise"):
+                    change = self._refit(states[len(states) // 3 :])
+            except (FloatingPointError, np.linalg.LinAlgError):
+                raise BreakdownError.of("HMC", self.kernel.target, "its chains ran off") from None
             stalls = stalls + 1 if stalled and not drifting else 0
             settled = change < SETTLED and not drifting and self.spent > SHORTEST
             if length is None and (settled or stalls == PATIENCE):
