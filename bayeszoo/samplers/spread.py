@@ -14,8 +14,8 @@ from bayeszoo.samplers.peaks import Mode
 
 # Beside the heaviest, a mode with the first log mass always counts, and one under the second never.
 ALWAYS, NEVER = -9.0, -14.0
-ADDED_VARIANCE = 0.05
-MAX_ERROR = 0.12  # of a standard deviation
+ADDED_VARIANCE = 0.02
+MAX_ERROR = 0.06  # of an unconstrained standard deviation; on the reported scale it may be double
 
 
 def weighty(peaks: Sequence[Mode]) -> list[Mode]:
