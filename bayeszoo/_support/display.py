@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeszoo._support.text import rounded
+from bayeszoo._support.text import rounded, rounded_end, width_at
 
 _ESTIMATES = ("mean", "sd", "lower", "upper", "estimate", "pred_lower", "pred_upper", "observed")
 
@@ -29,14 +29,19 @@ class Tabular:
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """A table of estimates, with every number as text. Columns with no value are left out."""
     table = table.dropna(axis="columns", how="all") if len(table) else table
+    centre = "estimate" if "estimate" in table else "mean"
     has_interval = {"lower", "upper"} <= set(table.columns)
-    widths = table["upper"] - table["lower"] if has_interval else np.full(len(table), np.nan)
+    bands = (
+        table.reindex(columns=["lower", "upper", centre]).to_numpy()
+        if has_interval
+        else [None] * len(table)
+    )
     # Beside an elpd, standard errors have its digits.
     alias = {"se": "elpd_se", "diff_se": "elpd_diff_se"} if "elpd" in table else {}
     cells = {
         name: [
-            _cell(alias.get(name, str(name)), value, width)
-            for value, width in zip(column, widths, strict=True)
+            _cell(alias.get(name, str(name)), value, band)
+            for value, band in zip(column, bands, strict=True)
         ]
         for name, column in table.items()
     }
@@ -55,13 +60,17 @@ def table_html(table: pd.DataFrame, notes: Sequence[str], heading: Sequence[str]
     return f'<div class="tex2jax_ignore mathjax_ignore">{above}{cells}{below}</div>'
 
 
-def _cell(column: str, value: object, width: float) -> str:
+def _cell(column: str, value: object, band: Any) -> str:
     if not isinstance(value, float):
         return str(value)
     if np.isnan(value):
         return "–"
+    if column in _ESTIMATES and band is None:
+        return rounded(value, np.nan)
+    if column in ("lower", "upper"):
+        return rounded_end(value, *band)
     if column in _ESTIMATES:
-        return rounded(value, width)
+        return rounded(value, width_at(value, *band))
     if column in ("elpd", "elpd_se", "elpd_diff", "elpd_diff_se", "p"):
         return f"{value:,.1f}"
     if column in ("mcse", "se") or column.endswith("_se"):

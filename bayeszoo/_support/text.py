@@ -33,11 +33,24 @@ def rounded(value: float, width: float) -> str:
     return f"{value:.{min(max(leading - last_digit, 0), 15)}e}"
 
 
-def interval(lower: float, upper: float) -> str:
+def interval(lower: float, upper: float, centre: float = math.nan) -> str:
+    return " to ".join(rounded_end(end, lower, upper, centre) for end in (lower, upper))
+
+
+def rounded_end(end: float, lower: float, upper: float, centre: float = math.nan) -> str:
     """An end just short of zero keeps a digit, so that it still shows which side it is on."""
-    width = upper - lower
-    ends = [
-        rounded(end, 30 * abs(end) if 1e-4 * width < abs(end) < width / 30 else width)
-        for end in (lower, upper)
-    ]
-    return " to ".join(ends)
+    width = width_at(end, lower, upper, centre)
+    return rounded(end, 30 * abs(end) if 1e-4 * width < abs(end) < width / 30 else width)
+
+
+def width_at(value: float, lower: float, upper: float, centre: float) -> float:
+    """The width by which to round one of an interval's figures.
+
+    Under a long tail, the whole width would leave the centre and the nearer end no digit.
+    """
+    width, nearer = upper - lower, min(centre - lower, upper - centre)
+    if math.isnan(width):  # an end is missing
+        return abs(value)
+    if not 0 < 8 * nearer < width:
+        return width
+    return min(width, 3 * max(abs(value), nearer * (lower * upper <= 0)))

@@ -42,7 +42,9 @@ def answer_figure(table: pd.DataFrame) -> Figure:
     axis.set_ylim(len(table) - 0.5, -0.5)
     axis.set_xlabel(f"{plain(label, 50)}, with {percent(table.attrs['prob'])} intervals")
     numbers = axis.secondary_yaxis("right")
-    numbers.set_yticks(positions, [interval(line.lower, line.upper) for line in table.itertuples()])
+    numbers.set_yticks(
+        positions, [interval(line.lower, line.upper, line.estimate) for line in table.itertuples()]
+    )
     numbers.tick_params(length=0, labelsize=9)
     numbers.spines[:].set_visible(False)
     return figure

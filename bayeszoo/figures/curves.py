@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.figures.canvas import BLUE, GREY, INK, PALETTE, legend, panels, plain
+from bayeszoo.figures.canvas import BLUE, GREY, INK, PALETTE, legend, panels, plain, spread_over
 from bayeszoo.io.columns import level_name
 
 
@@ -195,3 +195,24 @@ def _band(axis: Any, x: Any, table: pd.DataFrame, colour: str = BLUE) -> Any:
     axis.plot(x, table["estimate"], color=colour, linewidth=1.2)
     ends = table["lower"], table["upper"]
     return axis.fill_between(x, *ends, color=colour, alpha=0.3, linewidth=0)
+
+
+def dependence_curves(table: pd.DataFrame) -> Figure:
+    """From what `partial_dependence` returns. A second column's values each get a curve."""
+    (first, *others), facts = table.attrs["along"], table.attrs
+    start = len(facts["along"])
+    bands = {
+        name: [start + 3 * code + i for i in range(3)] for code, name in facts["classes"].items()
+    }
+    if not others:
+        series = {str(name): bands[name] for name in spread_over(list(bands), len(PALETTE))}
+        return effect_curves({first: table}, series, facts["quantity"], facts["points"])
+    outcome, columns = list(bands.items())[-1]
+    parts = dict(spread_over(list(table.groupby(others[0], sort=False)), 5))
+    wide = np.hstack([part.iloc[:, columns] for part in parts.values()])
+    along = next(iter(parts.values()))[first].reset_index(drop=True)
+    shown = (f"{v:.4g}" if isinstance(v, float) else level_name(v) for v in parts)
+    series = {f"{others[0]} {v}": [1 + 3 * k + i for i in range(3)] for k, v in enumerate(shown)}
+    label = facts["quantity"] if len(bands) == 1 else f"probability of {outcome}"
+    curves = pd.concat([along, pd.DataFrame(wide)], axis=1)
+    return effect_curves({first: curves}, series, label, facts["points"])

@@ -31,7 +31,7 @@ def forest(summary: pd.DataFrame) -> Figure:
     axis.scatter(mean, positions, s=14, c=colours, zorder=3)
     axis.set(xlim=(-1.06, 1.06), ylim=(len(summary) - 0.5, -0.5), xticks=[0])
     axis.set_yticks(positions, [plain(label, 40) for label in summary.index])
-    ends = [interval(row.lower, row.upper) for row in summary.itertuples()]
+    ends = [interval(row.lower, row.upper, row.mean) for row in summary.itertuples()]
     numbers = axis.secondary_yaxis("right")
     numbers.set_yticks(positions, ends)
     for side in (axis, numbers):

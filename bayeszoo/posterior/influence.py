@@ -68,7 +68,11 @@ def influential_rows(posterior: FormulaPosterior, overdispersed: bool) -> Iterat
     deciding = alone & ~_is_only_row_of_a_level(design, suspects)
     far = worst_first[~alone[worst_first]]
     change = _changed_conclusion(posterior, rows[far], leverages[far]) if len(far) else ""
-    words = change or "Leaving out such a row would move an estimate, but change no conclusion."
+    if not change and len(far) and design.formula.smooths:
+        change = _changed_curve(posterior, rows[far])
+    words = (
+        change or "Leaving out one such row would move an estimate, but not across its interval."
+    )
     if deciding.any():
         words = change or "Without such a row, an estimate could be quite different."
     if alone.any():
@@ -111,6 +115,20 @@ def _changed_conclusion(posterior: FormulaPosterior, rows: Rows, leverages: Arra
     return (
         f"Without row {listing([rows.index[row]])}, {labels[k]!r} would move from {mean[k]:.3g} to "
         f"about {without[row, k]:.3g}, which changes what its interval says."
+    )
+
+
+def _changed_curve(posterior: FormulaPosterior, rows: Rows) -> str:
+    """In words, a row that a smooth bends towards, though no slope shows it."""
+    predictor = posterior.predictor
+    ranks = np.atleast_3d(predictor.estimate(rows)).argsort(axis=0).argsort(axis=0)
+    scores = special.ndtri((ranks + 0.5) / posterior.count)
+    shifts = np.abs((predictor.log_likelihood(rows)[..., None] * scores).mean(axis=0)).max(axis=1)
+    if shifts.max() <= INFLUENTIAL:
+        return ""
+    return (
+        f"The curve bends towards row {listing([rows.index[shifts.argmax()]])}, and near it would "
+        "be quite different without it."
     )
 
 

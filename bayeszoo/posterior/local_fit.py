@@ -141,6 +141,8 @@ class _Test:
         least = np.minimum(
             MIN_GAP * np.sqrt(totals(variance) * totals(1.0)), MIN_LOG_RATIO * totals(variance)
         )
+        if self.kind == "times":  # the early and the late gap add up in a survival curve
+            least /= 2
         # A small cell's gap may be chance, unless it is the one that the test has found.
         matters = (gaps > least) & (errors >= min(2, errors.max()))
         worst = np.lexsort([errors, matters])[-1]
@@ -253,7 +255,8 @@ def _names(tests: Sequence[_Test]) -> list[str]:
 def _missed_curve(failed: Sequence[_Test]) -> str:
     worst = failed[0]
     posterior, (name,) = worst.simulation.posterior, worst.names
-    remedy = "Put s() around that column, or try a logarithm."
+    is_plain = any(f.is_column and f.label == name for f in posterior.design.formula.factors)
+    remedy = f"Put s() around that column{', or try a logarithm' * is_plain}."
     if posterior.model.bends:
         remedy = "Try another curve."
     elif any(name in smooth.columns for smooth in posterior.design.formula.smooths):
@@ -277,6 +280,10 @@ def _local_misfit(failed: Sequence[_Test]) -> str:
             term = f"s({name})"
         setting = getattr(model, "zero_kind", None) or kinds[0]
         remedy = f"Let the chance of a zero follow it, as in {setting}='~ {term}'."
+    elif worst.kind == "times":
+        remedy = (
+            f"Its effect changes over time. Try scale='~ {column.term}', or another distribution."
+        )
     elif worst.kind != "location":
         remedy = "Give the noise a formula, or try another family."
     elif model.bends:

@@ -12,7 +12,7 @@ from scipy import special
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.censoring import limits_of
 from bayeszoo.data.responses import Classes, Successes
-from bayeszoo.data.times import Times
+from bayeszoo.data.times import Times, recorded_times
 from bayeszoo.posterior.simulation import Simulation
 
 MAX_CLASSES = 8
@@ -87,7 +87,12 @@ def of_shape(simulation: Simulation) -> Iterator[tuple[str, Residuals]]:
     """Those of the shares that can be wrong where the location is right, each with its kind."""
     design, y = simulation.posterior.design, simulation.rows.response
     response = design.response
-    if simulation.posterior.model.working_likelihood or isinstance(response, Times):
+    if simulation.posterior.model.working_likelihood:
+        return
+    if isinstance(response, Times):
+        # Cox has a test of proportional hazards, and intervals may straddle any time.
+        if not (response.on_hazard or response.has_intervals):
+            yield from (("times", residuals) for residuals in _early_and_late(simulation))
         return
     replicates = simulation.replicates
     if isinstance(response, Classes):
@@ -133,3 +138,18 @@ def _martingale(simulation: Simulation) -> Residuals:
     hazard = np.where(is_event, at_event, -np.log(most))
     subject = "the number of events"
     return Residuals(subject, is_event, hazard, is_event - hazard, hazard, None, "{:,.0f}")
+
+
+def _early_and_late(simulation: Simulation) -> Iterator[Residuals]:
+    """The same residuals, split at the time by which a third of the events had come."""
+    times, is_event = recorded_times(simulation.posterior.design.training)
+    split, whole = np.quantile(times[is_event], 1 / 3, method="lower"), _martingale(simulation)
+    lasted = (simulation.replicates > split).sum(axis=0) + 0.5
+    early = np.minimum(whole.fitted, -np.log(lasted / (len(simulation.replicates) + 1)))
+    is_early = times[simulation.positions] <= split
+    for when, seen, hazard in (
+        ("by", whole.seen & is_early, early),
+        ("after", whole.seen & ~is_early, whole.fitted - early),
+    ):
+        subject = f"the number of events {when} {split:,.6g}"
+        yield Residuals(subject, seen, hazard, seen - hazard, hazard, None, "{:,.0f}")

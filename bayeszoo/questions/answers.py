@@ -66,17 +66,20 @@ class Gate:
     prob: float
     named: Collection[str] = ()
 
-    def answer(self, draws: Array, beyond_data: str = "") -> Answer:
+    def answer(self, draws: Array, beyond_data: str = "", misfit: str = "") -> Answer:
         """From all the draws of one quantity, or evenly spaced ones.
 
         Args:
             beyond_data: The reason, if the line reaches past the data.
+            misfit: The reason, if the data's own figure is at odds with it.
         """
         figures = quantiles(draws, self._levels)
-        if beyond_data:
-            doubt: Doubt | None = Doubt("beyond_data", beyond_data)
-        else:
-            doubt = self._few_groups(draws, figures) or self._unstable(draws, figures)
+        doubt = (
+            _doubt("beyond_data", beyond_data)
+            or self._few_groups(draws, figures)
+            or _doubt("misfit", misfit)
+            or self._unstable(draws, figures)
+        )
         estimate, lower, upper = np.where(np.isfinite(figures), figures, np.nan).tolist()
         return Answer(draws, estimate, lower, upper, doubt)
 
@@ -150,3 +153,7 @@ class Gate:
         ranks = draws.argsort().argsort().astype(float).reshape(posterior.options.chains, -1)
         sizes = monte_carlo_errors({"": ranks}, posterior.idata).iloc[0]
         return np.nan_to_num(sizes[["ess_bulk", "ess_tail", "ess_tail"]].to_numpy(), nan=1.0)
+
+
+def _doubt(code: str, reason: str) -> Doubt | None:
+    return Doubt(code, reason) if reason else None

@@ -69,6 +69,14 @@ class Averager:
         total = self._total(versions, self.estimand)
         return total + self._errors(versions, self.estimand) if self.uncertainty else total
 
+    def part_of(self, rows: Rows, chosen: Array) -> float:
+        """How much of the average some rows make up. Under a log link, a few can make up most."""
+        parts = self.shares
+        if not self.estimand.times and not self.posterior.design.response.names:
+            typical = np.median(self._by_row(self.estimand, rows)[..., 0], axis=0)
+            parts = parts * typical if (typical > 0).all() else parts
+        return float(max(self.shares @ chosen, parts @ chosen / parts.sum()))
+
     def roughly(self) -> "Averager":
         """On a few draws, to find out where to look."""
         certain = RowUncertainty(self.posterior)

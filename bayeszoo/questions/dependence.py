@@ -66,7 +66,8 @@ def dependence_table(question: Question, names: Sequence[str], points: int) -> p
         doubts.append(next((a.doubt for a in answers if a.doubt), None))
     bands = pd.DataFrame(figures, columns=question.design.response.estimate_columns)
     table = with_doubts(pd.concat([grid, bands], axis=1), doubts)
-    table.attrs |= question.facts()
+    classes = question.design.response.reported_classes
+    table.attrs |= question.facts() | {"along": list(names), "points": points, "classes": classes}
     return table
 
 

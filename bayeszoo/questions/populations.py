@@ -29,6 +29,8 @@ class Population:
 
     Attributes:
         source: The same rows as they were given, with any further columns.
+        in_training: If they bring their responses, each one's position among the training rows, or
+            −1 if it is not one of them.
     """
 
     table: pd.DataFrame
@@ -36,6 +38,7 @@ class Population:
     weights: Array
     uncertainty: RowUncertainty
     description: str
+    in_training: Array | None = None
 
     @classmethod
     def of_training(
@@ -55,7 +58,7 @@ class Population:
             text += f" (weighted by {weights!r})"
         in_survey = chosen if design.survey else None
         uncertainty = RowUncertainty(posterior, in_survey, left_out=1 - len(chosen) / total)
-        return cls(source[design.formula.predictor_columns], source, own, uncertainty, text)
+        return cls(source[design.formula.predictor_columns], source, own, uncertainty, text, chosen)
 
     @classmethod
     def of_rows(
@@ -86,13 +89,16 @@ class Population:
             warn(f"Left out {(~complete).sum():,} of the {len(source):,} rows, for missing values.")
         is_filled = len(table) > len(source)
         table, source = table[complete], source.iloc[copy_of[complete]]
-        uncertainty = RowUncertainty(
-            posterior, _in_survey(design, source, table), copy_of[complete] if is_filled else None
-        )
+        formula = design.formula
+        in_training = _among_training(design, source, table, formula.response_columns)
+        # Rows that bring the survey's own columns are its sample, or part of it, and no census.
+        own_columns = formula.known_columns or formula.response_columns
+        in_survey = _among_training(design, source, table, own_columns) if design.survey else None
+        uncertainty = RowUncertainty(posterior, in_survey, copy_of[complete] if is_filled else None)
         first = design.used.iloc[np.zeros(len(table), int)]
         table = table.assign(**{name: first[name].array for name in ignored})
         table, source = table.reset_index(drop=True), source.reset_index(drop=True)
-        return cls(table, source, own[complete], uncertainty, text)
+        return cls(table, source, own[complete], uncertainty, text, in_training)
 
     def balanced(self, within: Sequence[str], held: Collection[str]) -> "Population":
         """Each combination of the levels once, with the numbers at their means.
@@ -157,22 +163,24 @@ def _counted_by(sizes: Sequence[str]) -> str:
     return f" (each by its {' and '.join(_SIZES[name] for name in sizes)})" if sizes else ""
 
 
-def _in_survey(design: Design, source: pd.DataFrame, table: pd.DataFrame) -> Array | None:
-    """Rows that bring the survey's own columns are its sample, or part of it, and no census."""
-    given = [name for name in design.formula.known_columns if name in design.used]
-    if not design.survey or not set(given or design.formula.response_columns) <= set(source):
+def _among_training(
+    design: Design, source: pd.DataFrame, table: pd.DataFrame, further: list[str]
+) -> Array | None:
+    """Each row's position, by its predictors and further columns. None if it lacks those."""
+    if not set(further) <= set(source):
         return None
-    names = [*table, *given]
-    ours = design.used[names].astype(str)
-    theirs = pd.concat([table, design.with_gaps(source, given)], axis=1).astype(str)
-    # Rows that are alike in all of these are matched in order.
-    numbered = [
-        rows.set_axis(range(len(names)), axis=1).pipe(
-            lambda t: t.assign(repeat=t.groupby(list(t), dropna=False).cumcount())
+    try:
+        theirs = pd.concat(
+            [table, design.with_gaps(source, [k for k in further if k not in table])], axis=1
         )
-        for rows in (ours, theirs)
-    ]
-    return pd.MultiIndex.from_frame(numbered[0]).get_indexer(pd.MultiIndex.from_frame(numbered[1]))
+    except InputError:  # the question does not need them, so they may hold anything
+        return None
+    numbered = []
+    for rows in (design.with_gaps(design.used, list(theirs)), theirs):
+        keys = pd.util.hash_pandas_object(rows, index=False).reset_index(drop=True)
+        # Rows that are alike are matched in order.
+        numbered.append(pd.MultiIndex.from_arrays([keys, keys.groupby(keys).cumcount()]))
+    return numbered[0].get_indexer(numbered[1])
 
 
 def _mean(column: pd.Series, weights: Array) -> object:

@@ -8,12 +8,14 @@ import numpy as np
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
-from bayeszoo.data.times import Times, typical_times
+from bayeszoo.data.times import Times, entries, typical_times
 from bayeszoo.diagnostics.intervals import quantiles
 from bayeszoo.errors import InputError, require_between, require_choice
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.survival_times import curve_grid, time_at_half
+from bayeszoo.posterior.transforms import Transform
 from bayeszoo.questions.averaging import Averager
+from bayeszoo.questions.observed import KaplanMeier, Observed, observed_mean
 
 # The nodes of the rule for a restricted mean.
 NODES = 16
@@ -33,6 +35,20 @@ class Quantity:
     def beyond_data(self, design: Design, draws: Array, prob: float) -> str:
         """The reason, if these draws of it rest on more than the data hold."""
         return ""
+
+    def observed(
+        self, averager: Averager, rows: Rows, code: int, estimate: float
+    ) -> Observed | None:
+        """The data's own figure for one class, from these rows with their responses, if any."""
+        design, estimand = averager.posterior.design, averager.estimand
+        is_mean = averager.posterior.model.estimates_mean and estimand.scale != "median"
+        if not is_mean or design.may_be_censored or "se" in design.known:
+            return None
+        trials = np.maximum(design.response.exposure(rows), 1)
+        values = rows.response == code if design.response.names else rows.response / trials
+        if estimand.scale == "response" and (transform := Transform.of(design)):
+            values = transform.undo(values)
+        return observed_mean(design.response, values, trials, averager.shares, estimate)
 
     def label(self, design: Design, estimand: Estimand) -> str:
         return (
@@ -57,6 +73,12 @@ class SurvivalAt(Quantity):
     def beyond_data(self, design: Design, draws: Array, prob: float) -> str:
         return _past_follow_up(design, f"{self.time:,.6g}") * bool(self.time > follow_up(design))
 
+    def observed(
+        self, averager: Averager, rows: Rows, code: int, estimate: float
+    ) -> Observed | None:
+        curve = _kaplan_meier(averager, rows)
+        return curve.survival(self.time, estimate) if curve else None
+
     def label(self, design: Design, estimand: Estimand) -> str:
         return f"P({design.response.label} > {self.time:,.6g})"
 
@@ -79,6 +101,12 @@ class RestrictedMean(SurvivalAt):
         nodes, weights = np.polynomial.legendre.leggauss(NODES)
         u = (nodes + 1) / 2
         return averager.mean(rows, self.time * u**2) @ (self.time * u * weights)[:, None]
+
+    def observed(
+        self, averager: Averager, rows: Rows, code: int, estimate: float
+    ) -> Observed | None:
+        curve, tied = _kaplan_meier(averager, rows), _times_of(averager.posterior.design).tied
+        return curve.restricted_mean(self.time, estimate, bool(tied)) if curve else None
 
     def label(self, design: Design, estimand: Estimand) -> str:
         return f"mean {design.response.label} up to {self.time:,.6g}"
@@ -122,6 +150,12 @@ class MedianTime(Quantity):
             return _past_follow_up(design, "The median")
         return _past_follow_up(design, "The interval's upper end") * bool(np.isinf(upper))
 
+    def observed(
+        self, averager: Averager, rows: Rows, code: int, estimate: float
+    ) -> Observed | None:
+        curve = _kaplan_meier(averager, rows)
+        return curve.median(estimate) if curve and np.isfinite(estimate) else None
+
     def label(self, design: Design, estimand: Estimand) -> str:
         return design.response.estimate_label
 
@@ -155,6 +189,14 @@ def follow_up(design: Design) -> float:
 def _times_of(design: Design) -> Times:
     assert isinstance(design.response, Times)
     return design.response
+
+
+def _kaplan_meier(averager: Averager, rows: Rows) -> KaplanMeier | None:
+    """It needs the order of the events, and rows that are followed from the curve's own start."""
+    response = _times_of(averager.posterior.design)
+    if response.has_intervals or entries(rows).min() > response.origin:
+        return None
+    return KaplanMeier(rows, averager.shares)
 
 
 def _past_follow_up(design: Design, what: str) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from itertools import product
 from typing import Any
@@ -32,6 +32,10 @@ from bayeszoo.questions.reach import Reach
 MAX_VALUES = 25
 # Where many averages are taken unasked, they are over at most so many rows.
 MAX_ROWS = 20_000
+# Any sample has some rows at its edges. They are a doubt once they make up this part of an average.
+OUTLYING_PART = 1 / 3
+# The share of the rows that may lack a response, if the rest are to speak for them.
+MAX_UNKNOWN = 0.1
 
 type Columns = str | Sequence[str] | None
 
@@ -57,10 +61,18 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Average:
-    """Draws as (draw, class), and the reason if they reach beyond the data."""
+    """Draws as (draw, class), with any reasons to doubt them.
+
+    Attributes:
+        misfits: By class, the reason if the data's own figure is at odds with it.
+    """
 
     draws: Array
     beyond_data: str = ""
+    misfits: Mapping[int, str] = field(default_factory=dict)
+
+    def answer(self, gate: Gate, code: int) -> Answer:
+        return gate.answer(self.draws[:, code], self.beyond_data, self.misfits.get(code, ""))
 
     def against(self, other: "Average", compare: Callable[[Array, Array], Array]) -> "Average":
         with np.errstate(all="ignore"):
@@ -178,7 +190,7 @@ class Question:
             else:
                 draws = next(found)
                 past = self.quantity.beyond_data(self.design, draws[:, 0], self.gate.prob)
-                yield Average(draws, self.beyond_data(cell) or past)
+                yield Average(draws, self.beyond_data(cell) or past, self._misfits(cell, draws))
 
     def draws_of(self, versions: Iterable[tuple[Averager, Rows]]) -> Iterator[Array]:
         """Of the quantity, on versions of the rows that the averagers are for."""
@@ -190,7 +202,7 @@ class Question:
     def answers(self, average: Average) -> dict[str | None, Answer]:
         """By reported class, or under None for a number."""
         return {
-            name: self.gate.answer(average.draws[:, code], average.beyond_data)
+            name: average.answer(self.gate, code)
             for code, name in self.design.response.reported_classes.items()
         }
 
@@ -205,10 +217,12 @@ class Question:
         assert cell.averager
         table, settings = cell.averager.rows.table, self._typed(cell.settings)
         settings = self._parents.given(settings) | settings
-        reason = self._reach.of_settings(settings, cell.subgroup, table)
-        if reason or self._is_training:
+        if reason := self._reach.of_settings(settings, cell.subgroup, table):
             return reason
-        return self._reach.of_rows(table, cell.averager.shares, list(settings))
+        for reason, is_outlying in self._reach.of_rows(table, settings):
+            if cell.averager.part_of(self.rows_of(cell), is_outlying) > OUTLYING_PART:
+                return reason
+        return ""
 
     @property
     def label(self) -> str:
@@ -218,6 +232,24 @@ class Question:
         """What a table of its answers says about itself."""
         own = {"prob": self.gate.prob, "quantity": self.label, "averaged": self._description()}
         return self.posterior.annotations | own | {"rows": len(self.population.table)}
+
+    def _misfits(self, cell: Cell, draws: Array) -> dict[int, str]:
+        """Only the training rows, just as they are, have a figure of their own."""
+        in_training, averager = self.population.in_training, cell.averager
+        if cell.settings or in_training is None or self.estimand.groups == "typical":
+            return {}
+        positions, misfits = in_training[cell.positions], {}
+        assert averager
+        if averager.shares @ (positions < 0) > MAX_UNKNOWN:
+            return {}
+        shares = averager.shares[positions >= 0]
+        known = replace(averager, shares=shares / shares.sum())
+        rows = self.design.training[positions[positions >= 0]]
+        for code in self.design.response.reported_classes:
+            estimate = float(np.median(draws[:, code]))
+            if own := self.quantity.observed(known, rows, code, estimate):
+                misfits[code] = own.against(draws[:, code], known.shares)
+        return misfits
 
     def _remembered(self, averager: Averager, cell: Cell) -> Array:
         rows = self.population.description, *self._within, *cell.subgroup.values()

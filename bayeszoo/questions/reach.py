@@ -1,6 +1,6 @@
 """Whether a line asks about rows unlike any in the data."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any
 
@@ -13,9 +13,6 @@ from bayeszoo.data.design import Design
 from bayeszoo.formula.terms import is_cyclic
 from bayeszoo.io.columns import as_numbers, level_name
 
-# A new sample has a few rows outside the old one's range. More than this share is a doubt.
-OUTLYING_SHARE = 0.15
-
 
 class Reach:
     """What the training rows cover. Each check gives the reason for a doubt, or else nothing."""
@@ -25,12 +22,21 @@ class Reach:
         self._has_levels = cache(lambda name: has_levels(design, name))
         self._cells = cache(self._cells_of)
 
-    def of_rows(self, table: pd.DataFrame, shares: Array, ignored: Sequence[str]) -> str:
-        for name in (name for name in self._ranged if name not in ignored):
-            values, (low, high) = as_numbers(table[name]), self._range(name, slice(None))
-            if shares @ ((values < low) | (values > high)) > OUTLYING_SHARE:
-                return f"These rows go beyond the range of {name!r} in the data."
-        return ""
+    def of_rows(
+        self, table: pd.DataFrame, settings: Mapping[str, Any]
+    ) -> Iterator[tuple[str, Array]]:
+        """Each reason with its rows: their own numbers lie outside the data, or the set level's."""
+        for name in (name for name in self._ranged if name not in settings):
+            partners = {k for columns in self._interactions if name in columns for k in columns}
+            levels = {k: v for k, v in settings.items() if k in partners and self._is_level(k, v)}
+            low, high = self._range(name, self._rows_of(levels) if levels else slice(None))
+            values = as_numbers(table[name])
+            if (is_outlying := (values < low) | (values > high)).any():
+                data = f"the data that have {_described(levels)}" if levels else "the data"
+                yield (
+                    f"Much of this is from rows beyond the range of {name!r} in {data}.",
+                    is_outlying,
+                )
 
     def of_settings(
         self, settings: Mapping[str, Any], subgroup: Mapping[str, Any], table: pd.DataFrame

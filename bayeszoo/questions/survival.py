@@ -114,7 +114,7 @@ def _of_rows(
     for position, label in enumerate(table.index.to_flat_index()):
         if complete[position]:
             curves = predictor.estimate(encoded[[complete[:position].sum()]])[:, 0]
-            reason = reach.of_rows(typed.iloc[[position]], np.ones(1), ())
+            reason = next((why for why, _ in reach.of_rows(typed.iloc[[position]], {})), "")
             answers = _along(gate, times, curves, reason)
         else:
             answers = ((time, Answer(np.empty(0), np.nan, np.nan, np.nan, None)) for time in times)

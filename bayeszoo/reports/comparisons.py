@@ -104,7 +104,14 @@ def round_values(column: pd.Series, most: int) -> list[Any]:
     if is_geometric(column):
         return [0.0] * bool(low == 0) + _round_powers(column[column > 0].min(), high, most)
     locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=_is_whole(column), min_n_ticks=4)
-    return [_tidy(value) for value in locator.tick_values(low, high) if low <= value <= high]
+    even = [_tidy(value) for value in locator.tick_values(low, high) if low <= value <= high]
+    if np.bincount(np.searchsorted(even, column)).max() <= len(column) / 2:
+        return even
+    # Most rows of a skewed column would fall between two of those.
+    spread = column.quantile(np.linspace(0.03, 0.97, most), interpolation="nearest")
+    return sorted(
+        {float(np.clip(float(f"{value:.2g}"), low, high)) for value in spread} | {*even[-1:]}
+    )
 
 
 def _subgroups(design: Design, name: str) -> list[dict[str, Any]]:

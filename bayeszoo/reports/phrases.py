@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayeszoo._support.text import interval, rounded
+from bayeszoo._support.text import interval, rounded, width_at
 from bayeszoo.io.columns import level_name
 from bayeszoo.questions.answers import Answer
 
@@ -14,17 +14,15 @@ from bayeszoo.questions.answers import Answer
 def figure(answer: Answer, unit: str = "", signed: bool = False, times: float = 1) -> str:
     """Such as `+1.2 (0.4 to 2.0)`, after multiplying by `times`."""
     estimate, lower, upper = (times * x for x in (answer.estimate, answer.lower, answer.upper))
-    # Under a long tail, the interval's width would leave the estimate no digit.
-    width = min(upper - lower, 20 * min(estimate - lower, upper - estimate)) or upper - lower
-    text, ends = rounded(estimate, width), interval(lower, upper)
-    if width < upper - lower:
-        ends = " to ".join(rounded(x, abs(x) or width) for x in (lower, upper))
+    text = rounded(estimate, width_at(estimate, lower, upper, estimate))
+    ends = interval(lower, upper, estimate)
     sign = "+" * (signed and not text.startswith("-") and not math.isnan(estimate))
     return f"{sign}{text}{unit} ({ends})"
 
 
 def point(answer: Answer, unit: str = "", times: float = 1) -> str:
-    return rounded(times * answer.estimate, times * answer.width) + unit
+    estimate, lower, upper = (times * x for x in (answer.estimate, answer.lower, answer.upper))
+    return rounded(estimate, width_at(estimate, lower, upper, estimate)) + unit
 
 
 def factor(answer: Answer) -> str:

@@ -212,7 +212,7 @@ KINDS = (
 
 @computation
 def plot(fit: Fit | PyMCFit | pd.DataFrame, kind: str = "forest", *, prob: float = 0.95) -> Figure:
-    """One of a fit's figures alone, or that of means, contrasts, effects or survival curves.
+    """One of a fit's figures alone, or that of a table of answers, such as means or curves.
 
     Args:
         kind: `"forest"`, `"effects"`, `"curve"`, `"components"`, `"curves_by_level"`,
@@ -224,11 +224,11 @@ def plot(fit: Fit | PyMCFit | pd.DataFrame, kind: str = "forest", *, prob: float
     require_choice("plot", kind, KINDS)
     if isinstance(fit, pd.DataFrame) and "curves" in fit.attrs:
         return survival_bands(fit)
+    if isinstance(fit, pd.DataFrame) and "along" in fit.attrs:
+        return curves.dependence_curves(fit)
     if isinstance(fit, pd.DataFrame):
         if not is_answer(fit) or kind != "forest":
-            raise InputError(
-                "Of tables, only those of means, contrasts and effects can be plotted."
-            )
+            raise InputError("Of tables, only answers can be plotted, such as those of bz.means.")
         return answer_figure(fit)
     plots = OwnPlots(fit, prob) if isinstance(fit, PyMCFit) else Plots(fit, prob)
     make: Callable[[], Picture | None] = getattr(plots, kind, lambda: None)

@@ -29,14 +29,17 @@ def ratios(
         moves = np.hstack([later.arrays[array] - earlier.arrays[array] for array in arrays])
         if moves.any() and np.allclose(moves, moves[0], rtol=1e-9, atol=0):
             slopes = np.hstack([slopes, *(draws[curve][..., 0] for curve in curves)])
-            where = [_held_alike(posterior, name), condition, f"the {name}"]
-            yield ", ".join(filter(None, where)), np.exp(np.minimum(slopes @ moves[0], 700))
+            ratio = f"the {name} {_held_alike(posterior, name)}".strip()
+            yield (
+                ", ".join(filter(None, [condition, ratio])),
+                np.exp(np.minimum(slopes @ moves[0], 700)),
+            )
 
 
 def _held_alike(posterior: FormulaPosterior, name: str) -> str:
     """The ratio between like rows is not that of averages, unless it is a ratio of means."""
     formula = posterior.design.formula
     if formula.all_groupings:
-        return "within a typical group"
+        return "within a group"
     has_others = len(formula.predictor_columns) > 1
     return "between rows that are otherwise alike" * (has_others and name == "odds ratio")

@@ -28,7 +28,7 @@ class Subject:
     code: int = 0
 
     def answer(self, gate: Gate, average: Average) -> Answer:
-        return gate.answer(average.draws[:, self.code], average.beyond_data)
+        return average.answer(gate, self.code)
 
     def level(self, answer: Answer) -> str:
         return phrases.figure(answer)
