@@ -8,6 +8,7 @@ groups, under two seeds. docs/coverage.md defines the faults. The exit status is
 
 import argparse
 import re
+import signal
 import sys
 import time
 import warnings
@@ -28,6 +29,7 @@ import bayeszoo as bz
 
 MIN_ROWS, MAX_ROWS, KEPT_ROWS = 30, 5000, 100
 MIN_IN_LEVEL = 5
+DRAWS, MAX_SECONDS = 500, 30
 TERMS = {"no groups": "y ~ x + g", "few groups": "y ~ x + g + (1 | h)"}
 FAULTS = ["outside", "unsteady", "far"]
 # In widths of a normal's 95% interval, 4.5 standard errors of the difference between two runs of
@@ -228,24 +230,37 @@ def judged(first, second):
     )
 
 
+def out_of_time(*_):
+    """As Ctrl-C would, which every sampler heeds."""
+    raise KeyboardInterrupt
+
+
 def examine(study, terms):
     """What became of the fits, and their lines if both are ok."""
     model, start = study.family(TERMS[terms]), time.process_time()
     name = " ".join([type(model).__name__, getattr(model, "distribution", "")]).strip()
     facts = {"kind": study.kind, "terms": terms, "model": name, "source": study.source}
     outcome, lines = "ok", pd.DataFrame()
+    signal.signal(signal.SIGALRM, out_of_time)
+    signal.alarm(MAX_SECONDS)
     try:
         with warnings.catch_warnings(action="ignore"):
-            fits = [bz.fit(model, study.table, seed=k, cores=1, progress=False) for k in (1, 2)]
+            fits = [
+                bz.fit(model, study.table, draws=DRAWS, seed=k, cores=1, progress=False)
+                for k in (1, 2)
+            ]
             if all(bz.diagnose(fit.idata).ok for fit in fits):
                 codes = " ".join(finding.code for finding in fits[0].verdict.concerns)
                 lines = judged(*(answers(fit, study).assign(seed=fit.seed) for fit in fits))
                 lines = lines.assign(**facts, concerns=codes)
             else:
                 outcome = "not ok"
+    except KeyboardInterrupt:
+        outcome = "too slow"
     except Exception as error:  # one crash must not end a long run
         outcome = "refused" if isinstance(error, bz.InputError) else "crashed"
         facts["error"] = f"{type(error).__name__}: {error}"
+    signal.alarm(0)
     return facts | {"outcome": outcome, "seconds": time.process_time() - start}, lines
 
 
@@ -270,6 +285,7 @@ def main():
     tallies = flags.groupby(keys)[["lines", "doubted", *FAULTS, "far_green"]].sum()
     print(f"{len(studies)} tables, in {fits['seconds'].sum():.0f} CPU seconds.")
     print(outcomes.join(tallies).to_string())
+    print(lines["doubt"][lines["doubt"] != ""].value_counts().to_string())
     for fit in fits[fits["outcome"] != "ok"].fillna("").to_dict("records"):
         print(f"\n{fit['source']}, {fit['model']}, {fit['terms']}: {fit['outcome']}.")
         print(fit.get("error", ""))

@@ -7,6 +7,7 @@ exit status is 1 if a figure is outside its limits, or anything crashed.
 """
 
 import argparse
+import gc
 import json
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -37,6 +38,7 @@ def main():
     # The entries take turns, so that a run that is cut short is still balanced.
     jobs = [(name, number) for number in range(arguments.simulations) for name in arguments.only]
     jobs = [job for job in jobs if job not in done]
+    gc.freeze()  # or each collection in a worker walks all that PyMC has imported
     with ProcessPoolExecutor(arguments.workers) as pool, path.open("a") as file:
         results = pool.map(simulate, [name for name, _ in jobs], [number for _, number in jobs])
         for record in tqdm(results, total=len(jobs), disable=None):
