@@ -101,9 +101,9 @@ ENTRIES = {
     ),
     "imputed": Entry(
         "Multiple imputation of a third of `x`",
-        bz.Linear(LINE, impute="multiple"),
-        partial(plain, count=60),
-        lambda r: stats.norm(eta(r, 10, slope=1)),
+        bz.Poisson(LINE, impute="multiple"),
+        partial(plain, count=40),
+        lambda r: stats.poisson(np.exp(eta(r, 0.7))),
         AMOUNTS,
         recorded=tables.with_gaps,
     ),
