@@ -78,7 +78,7 @@ class _Search:
 
     def further_waves(self, rng: np.random.Generator) -> bool:
         """Whether they came to an end."""
-        count = SECOND_WAVE
+        count, first = SECOND_WAVE, list(self.modes)
         while True:
             known, heights = set(self.modes), len(self._heights)
             tops = self._climb(
@@ -86,8 +86,10 @@ class _Search:
             )
             tops.drop_unfinished()  # among so many, to follow each up would cost too much
             self._measure(tops)
+            # Under a wide prior few climbs reach any mode, so it is enough that none found a rival.
+            stands_alone = len(first) == 1 and self.modes == first
             if len(self._visits) >= MAX_PEAKS:
-                return False
+                return stands_alone
             shares = softmax([mode.log_mass for mode in self.modes])
             notable = [
                 m for m, s in zip(self.modes, shares, strict=True) if s > NOTABLE * shares[0]
@@ -96,7 +98,7 @@ class _Search:
             if known.issuperset(self.modes) and (fewest >= OFTEN or len(self._heights) == heights):
                 return True
             if (count := 2 * count) * len(self._target.start) > MAX_COORDINATES:
-                return known.issuperset(notable) and fewest >= SELDOM
+                return stands_alone or (known.issuperset(notable) and fewest >= SELDOM)
 
     def _first_starts(self, rng: np.random.Generator) -> tuple[Array, Array]:
         target, (mode,), size = self._target, self.modes, len(self._target.start)

@@ -157,7 +157,7 @@ def curvature(
         rows[unmeasured[measured]] = falls[measured] / (2 * fraction * reach)
         if not len(unmeasured := unmeasured[~measured]):
             break
-    return (rows + rows.T) / 2
+    return ((rows + rows.T) / 2).clip(-1e100, 1e100)  # or its squares overflow
 
 
 def slopes_around(target: Target, origin: Array, root: Array, *, exact: bool = False) -> Slopes:

@@ -18,7 +18,6 @@ from bayeszoo.models.regression.prior_records import priors_record
 
 _SCALES = {
     "dispersion": ResolvedPrior(pm.LogNormal, {"mu": 1.0, "sigma": 1.5}),
-    "nu": ResolvedPrior(pm.Gamma, {"alpha": 2.0, "beta": 0.1}),
 }
 
 

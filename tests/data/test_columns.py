@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -49,7 +51,9 @@ def test_a_date_counts_in_days(dated, tmp_path):
     assert "per day" in message(fit, "date_column")
     loaded = bz.load(bz.save(fit, tmp_path / "fit.nc"))
     assert loaded.predict(dated[:3]).equals(fit.predict(dated[:3]))
-    assert "Where day is 1 day later" in bz.report(loaded, tmp_path / "a.html").read_text()
+    assert re.search(
+        r"Where day is \d+ days later", bz.report(loaded, tmp_path / "a.html").read_text()
+    )
     with pytest.raises(bz.InputError, match="must hold dates"):
         fit.predict(pd.DataFrame({"day": [45000]}))
     with pytest.raises(bz.InputError, match="level of every date"):

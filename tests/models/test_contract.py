@@ -208,14 +208,16 @@ def test_a_saved_fit_predicts_the_same(name, tmp_path):
     assert loaded.predict(TABLE.head(5)).equals(fit.predict(TABLE.head(5)))
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("pca", "kde")])
+@pytest.mark.parametrize(
+    "name", [name for name in MODELS if name not in ("pca", "kde", "weibull", "cox")]
+)
 def test_a_contrast_is_the_difference_between_average_predictions(name):
+    """Survival's are of the averaged curve, and have tests of their own."""
     fit, rows = fitted(name), [TABLE.assign(x=x) for x in (1.5, 2.5)]
     before, after = (fit.predict(table).filter(regex="^(estimate|p_[a-zA-Z]+)$") for table in rows)
-    found = bz.contrasts(fit, "x", values=(1.5, 2.5))
-    expected = (after - before).mean().to_numpy()[-len(found) :]
-    error = (found["upper"] - found["lower"]) / 4 / np.sqrt(1000)
-    assert (abs(found["estimate"] - expected) < 4 * error).all()
+    draws = bz.contrasts(fit, "x", values=(1.5, 2.5), draws=True)
+    expected = (after - before).mean().to_numpy()[-draws.shape[1] :]
+    assert (abs(draws.mean() - expected) < 4 * draws.std() / np.sqrt(1000)).all()
 
 
 @pytest.mark.parametrize("name", [name for name in REGRESSIONS if MODELS[name].classifies])

@@ -346,10 +346,10 @@ def test_questions_are_answered_on_the_curve():
     columns = np.array([TABLE.state == "b", TABLE.z - TABLE.z.mean()])
     slopes = draws[["state[T.b] | log(top)", "z | log(top)"]].to_numpy()
     top = draws[["top"]].to_numpy() * np.exp(slopes @ columns + effects[:, TABLE.g])
-    slope = (top * half / (half + x) ** 2).mean()
-    assert bz.effects(fit).loc["x", "estimate"] == pytest.approx(slope, rel=1e-4)
+    slope = (top * half / (half + x) ** 2).mean(axis=1)
+    assert bz.effects(fit).loc["x", "estimate"] == pytest.approx(np.median(slope), rel=1e-4)
     means = bz.means(fit, at={"x": 2}, groups="observed")
-    assert means["estimate"].item() == pytest.approx((top * 2 / (half + 2)).mean())
+    assert means["estimate"].item() == pytest.approx(np.median((top * 2 / (half + 2)).mean(axis=1)))
 
 
 @pytest.mark.slow

@@ -90,7 +90,7 @@ assert bz.load(bz.save(fit, "later.nc")).draws().equals(fit.draws())
     assert not list(tmp_path.glob("*.partial"))
 
 
-def test_ctrl_c_stops_a_save_even_while_a_finaliser_runs(cars_fit, tmp_path, monkeypatch):
+def test_ctrl_c_stops_a_save_even_while_a_finaliser_runs(cars_fit, tmp_path, monkeypatch, request):
     create = h5netcdf.Group.create_variable
 
     def interrupted(group, name, *arguments, **options):
@@ -99,6 +99,9 @@ def test_ctrl_c_stops_a_save_even_while_a_finaliser_runs(cars_fit, tmp_path, mon
         return create(group, name, *arguments, **options)
 
     monkeypatch.setattr(h5netcdf.Group, "create_variable", interrupted)
+    # A process that a script started in the background ignores the signal.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     with pytest.raises(KeyboardInterrupt):
         bz.save(cars_fit, tmp_path / "cars.nc")
     assert not list(tmp_path.iterdir())

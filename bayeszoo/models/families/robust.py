@@ -11,7 +11,6 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Problem
-from bayeszoo.models.priors.concentrations import UpToSimplerFamily
 from bayeszoo.models.priors.prior import Prior
 from bayeszoo.models.priors.resolved import ResolvedPrior
 from bayeszoo.models.regression.base import Parameters
@@ -63,7 +62,7 @@ class Robust(WithNoise):
     def default_scales(self, spread: float) -> dict[str, ResolvedPrior]:
         scales = super().default_scales(spread)
         if self.errors == "student":
-            scales["nu"] = UpToSimplerFamily.starting_at(2.0, _information_at_normal)
+            scales["nu"] = ResolvedPrior(pm.Gamma, {"alpha": 2.0, "beta": 0.1})
         return scales
 
     def problem(self, design: Design, rows: Rows) -> Problem:
@@ -86,8 +85,3 @@ class Robust(WithNoise):
         # Past this it is a normal, and the gamma functions would cancel to rounding error.
         nu = pt.minimum(parameters["nu"], 1e9)
         return pm.StudentT.dist(nu, mu=eta, sigma=self.noise(parameters))
-
-
-def _information_at_normal(rows: Rows) -> float:
-    """The excess kurtosis is about 6 / nu, and that of n normal rows has the variance 24 / n."""
-    return 1.5 * len(rows)

@@ -106,8 +106,8 @@ def test_forecasts_widen_towards_the_stationary_spread(fit):
 def test_means_and_contrasts_are_of_the_regression_function_alone(fit):
     draws = fit.draws()
     at_one = bz.means(fit, at={"x": 1})["estimate"].item()
-    assert at_one == pytest.approx((draws["Intercept"] + draws["x"]).mean())
-    assert bz.effects(fit)["estimate"].item() == pytest.approx(draws["x"].mean())
+    assert at_one == pytest.approx((draws["Intercept"] + draws["x"]).median())
+    assert bz.effects(fit)["estimate"].item() == pytest.approx(draws["x"].median())
 
 
 def test_the_population_of_groups_takes_no_groups_residual():

@@ -81,13 +81,11 @@ def test_findings_lead_to_the_right_model_and_its_report_gives_both_parts():
     fit = bz.fit(bz.NegativeBinomial("visits ~ x + g", zero_inflation="~ x"), table, seed=1)
     assert codes(fit) == set()
     of_x, of_g, _ = effect_blocks(posterior_of(fit), 0.95)[1].lines
-    pattern = (
-        r"0.1 higher.*extra zeros, the rate ratio is (\S+) .*odds ratio of an extra zero is (\S+)"
-    )
-    expected = np.exp(0.1 * fit.draws()[["x", "x | zero"]].median())
-    assert list(map(float, re.search(pattern, of_x).groups())) == pytest.approx(
-        list(expected), abs=1e-3
-    )
+    pattern = r"x is (\S+) higher.*extra zeros, the rate ratio is (\S+) .*of an extra zero is (\S+)"
+    step, *ratios = re.search(pattern, of_x).groups()
+    expected = np.exp(float(step) * fit.draws()[["x", "x | zero"]].median())
+    for text, ratio in zip(ratios, expected, strict=True):
+        assert abs(float(text) - ratio) <= 0.51 * 10.0 ** -len(text.partition(".")[2])
     assert "odds ratio" not in of_g
 
 
