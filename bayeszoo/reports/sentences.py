@@ -138,8 +138,8 @@ class _Writer:
             text += f" It is for the whole population of {groups}, and not only those in the data."
         if isinstance(self._subjects[0][0], Typical):
             text += (
-                f" The model is of a logarithm, so the typical {logged(self._posterior)} is its "
-                "geometric mean, and an effect multiplies it."
+                f" The model is of a logarithm, so a typical value of {logged(self._posterior)} is "
+                "its geometric mean, and an effect multiplies it."
             )
         return text
 

@@ -116,7 +116,9 @@ def subjects(posterior: FormulaPosterior) -> list[Sequence[Subject]]:
         return [[lasting, mean]]
     if (transform := Transform.of(design)) and transform.log_of_base:
         inner = logged(posterior)
-        name = model.estimand(inner) if model.working_likelihood else f"the typical {inner}"
+        name = (
+            model.estimand(inner) if model.working_likelihood else f"the typical value of {inner}"
+        )
         return [[Typical(name, Quantity(), log_of_base=transform.log_of_base)]]
     outcomes = list(response.reported_classes.items())
     return [

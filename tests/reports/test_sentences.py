@@ -120,7 +120,7 @@ def test_a_grouped_model_leads_with_the_population():
 def test_logarithms_give_a_multiple_and_a_ratio():
     (body,) = real(bz.Linear("log(brain) ~ log(body)"), "MASS", "Animals")
     assert "body is 180 times as large (460 rather than 2.5)" in body
-    assert "the typical brain is higher: it is multiplied by" in body
+    assert "the typical value of brain is higher: it is multiplied by" in body
     assert figures(body)[0] == pytest.approx((460 / 2.5) ** 0.496, rel=0.05)  # the slope of lm
 
 
