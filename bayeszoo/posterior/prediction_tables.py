@@ -184,12 +184,11 @@ def _centre_and_ends(response: Response, draws: Array, prob: float) -> tuple[Arr
     """The mean, or where there is none the median, and for each row whether it is that."""
     is_median = np.zeros(draws.shape[1], bool)
     ends = _as_known(response, equal_tailed(draws, prob))
-    draws = _as_known(response, draws)
     centre = draws.mean(axis=0)
     if draws.ndim == 2 and response.reported_classes == {0: None}:
-        is_median = has_no_mean(draws)
+        is_median = has_no_mean(draws) | np.isinf(ends[1])
         centre[is_median] = np.median(draws[:, is_median], axis=0) if is_median.any() else []
-    return np.stack([centre, *ends], axis=-1), is_median
+    return np.stack([_as_known(response, centre), *ends], axis=-1), is_median
 
 
 def _as_known(response: Response, values: Array) -> Array:
@@ -200,7 +199,7 @@ def _why_medians(response: Response, labels: list[object]) -> str:
     opening = f"For {counted(len(labels), 'row')} ({listing(labels, 5)}), the estimate is the"
     if isinstance(response, Times) and response.on_hazard:
         return (
-            f"{opening} median of the draws, since some lie past the follow-up, which ends at "
+            f"{opening} median of the draws, since many lie past the follow-up, which ends at "
             f"{response.grid[-1]:,.6g}. A time past it is missing. Use bz.survival_curves."
         )
     return f"{opening} median of the draws, whose tail is too heavy for them to have a mean."

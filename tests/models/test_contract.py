@@ -28,7 +28,11 @@ SAVED_ALIKE = set(REGRESSIONS) - {"lasso", "quantile", "binomial", "softmax", "o
 
 # Trees mix too slowly to pass the checks, and k is a whole number.
 OWN_SAMPLER = {"bart", "knn", "knn-classes"}
-pytestmark = pytest.mark.filterwarnings("ignore:.*Trees mix slowly:bayeszoo.VerdictWarning")
+COX_MEDIANS = ".*many lie past the follow-up"
+pytestmark = [
+    pytest.mark.filterwarnings(f"ignore:{words}:bayeszoo.VerdictWarning")
+    for words in (".*Trees mix slowly", COX_MEDIANS)
+]
 
 
 @cache
@@ -154,7 +158,8 @@ def test_a_formula_may_lack_slopes_or_an_intercept(name, terms):
     else:
         fit = bz.fit(model, TABLE, seed=1)
         assert fit.verdict.ok
-        assert fit.predict(TABLE.head(3)).notna().all(axis=None)
+        unknown = ["pred_upper"] if name == "cox" else []  # which lies past the follow-up
+        assert fit.predict(TABLE.head(3)).drop(columns=unknown).notna().all(axis=None)
         assert fit.predictive_draws(TABLE.head(3)).shape == (4000, 3)
 
 
@@ -186,9 +191,11 @@ def test_every_model_is_the_same_in_a_new_process(in_ci, tmp_path):
     for name in names:
         bz.save(fitted(name), tmp_path / f"{name}.nc")
     source = """
+import warnings
 from pathlib import Path
 import bayeszoo as bz
-from tests.models.test_contract import results
+from tests.models.test_contract import COX_MEDIANS, results
+warnings.filterwarnings("ignore", COX_MEDIANS)
 for path in Path().glob("*.nc"):
     path.with_suffix(".txt").write_text(results(bz.load(path), path.with_suffix(".html")))
 """

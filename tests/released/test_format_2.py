@@ -36,7 +36,7 @@ def assert_same_answers(found, model):
         np.testing.assert_allclose(predicted.iloc[:, ::3], released.iloc[:, ::3], rtol=0.02)
         return
     if model.startswith("cox"):  # whose times ran past the follow-up
-        is_within = released["upper"] < 0.8 * FOLLOW_UP
+        is_within = released["upper"] < FOLLOW_UP - 1
         assert is_within.any()
         assert not (predicted > np.ceil(FOLLOW_UP)).any(axis=None)
         predicted, released = predicted[is_within], released[is_within]
