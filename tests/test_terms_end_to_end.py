@@ -46,8 +46,8 @@ def test_a_fit_is_saved_reported_questioned_and_validated(case, groups, tmp_path
     fit = bz.fit(loaded.model, bz.read_table(data), seed=1)
     assert loaded.verdict == fit.verdict
     pd.testing.assert_frame_equal(loaded.predict(rows[:9]), fit.predict(rows[:9]))
-    means, contrasts = bz.means(loaded, by="g"), bz.contrasts(loaded, "g")
-    expected = means["estimate"].iloc[1] - means["estimate"].iloc[0]
+    means, contrasts = bz.means(loaded, by="g", draws=True), bz.contrasts(loaded, "g")
+    expected = (means["b"] - means["a"]).median()
     assert contrasts["estimate"].iloc[0] == pytest.approx(expected)
     assert "Where g is b rather than a" in bz.report(loaded, tmp_path / "report.md").read_text()
     validation = bz.cross_validate(loaded.model, rows, folds=0.3, seed=1)

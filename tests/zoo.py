@@ -125,7 +125,7 @@ def weibull(p, d):
 
 def cox(p, d):
     log_time, shapes = np.log(d["time"]), np.array([p[f"shape_{k}"] for k in range(1, 7)])
-    knots = np.quantile(log_time[d["died"]], np.arange(1, 6) / 6, method="lower")
+    knots = np.quantile(log_time[d["died"]], np.arange(1, 6) / 6)
     corners = np.r_[-20, knots, 20]
     heights = np.r_[0, np.cumsum(shapes * np.diff(corners))]
     hazard = np.exp(eta(p, d) + np.interp(log_time, corners, heights - heights[3]))

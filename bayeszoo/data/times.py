@@ -109,7 +109,11 @@ class Times(Continuous):
                 f"A Cox model's baseline needs {MIN_COX_TIMES} different times of events, but "
                 f"there are only {len(distinct)}. Use distribution='weibull'."
             )
-        kept = constants.setdefault("baseline", {"knots": _knots(times[is_event]).tolist()})
+        if tied or len(distinct) < PIECES:
+            knots = _knots_among_ties(times[is_event])
+        else:
+            knots = np.quantile(np.log(distinct), np.arange(1, PIECES) / PIECES)
+        kept = constants.setdefault("baseline", {"knots": knots.tolist()})
         return replace(learnt, knots=tuple(kept["knots"]), origin=entries(training).min())
 
     @property
@@ -213,7 +217,7 @@ def _period_ends(events: Array) -> list[float]:
     return np.union1d(distinct, distinct[follows_empty] - usual).tolist()
 
 
-def _knots(events: Array) -> Array:
+def _knots_among_ties(events: Array) -> Array:
     """The logs of different times of events, which divide the events as evenly as they can.
 
     Where there are enough, each piece has a time inside it or at each end. Any that are lacking lie

@@ -24,6 +24,7 @@ from bayeszoo.samplers.proposals import Mixture, learn_proposal
 from bayeszoo.samplers.spread import keeps_spread, laplace_shares, nearest
 from bayeszoo.samplers.target import Target
 
+WELL_FITTED = 0.75  # a proposal's efficiency
 PROPOSALS = ("mixture", "independence", "random_walk")
 MAX_THIN = 40
 
@@ -122,7 +123,11 @@ class Plan:
         if proposal == "independence":
             return cls({jump: 1}, 50 * thin, thin)
         # The worse the proposal fits, the more of the work falls to the walk.
-        return cls({jump: 1, walk: max(1, round(12 * efficiency))}, 100 * thin, thin)
+        period = max(1, round(12 * efficiency))
+        # In a plane the walk is as good as the jumps, and only it follows a curved ridge outwards.
+        if target.size <= 2 and efficiency < WELL_FITTED:
+            period = 1
+        return cls({jump: 1, walk: period}, 100 * thin, thin)
 
     @property
     def crosses_modes(self) -> bool:

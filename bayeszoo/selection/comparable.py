@@ -36,7 +36,10 @@ def log_jacobians(
     formulas = {k: p for k, p in sources.items() if isinstance(p, FormulaPosterior)}
     if len(formulas) == len(sources):
         return dict(_between_formulas(formulas))
-    observed = {name: _observed(source) for name, source in sources.items()}
+    # Without a graph, all that can be checked is that the equations name the same point masses.
+    kinds = {_point_masses(source) for source in sources.values()}
+    are_alike = len(kinds) == 1 and not all(map(_has_graph, sources.values()))
+    observed = {name: _observed(source, are_alike) for name, source in sources.items()}
     (first_name, first), *others = ((k, v if by_row else v.sorted()) for k, v in observed.items())
     for name, other in others:
         if len(first.values) != len(other.values) or not np.allclose(
@@ -66,14 +69,16 @@ class _Observed(NamedTuple):
         return _Observed(self.values[order], self.has_density[order])
 
 
-def _observed(source: Posterior | pm.Model) -> _Observed:
+def _observed(source: Posterior | pm.Model, ignore_point_masses: bool) -> _Observed:
     """All that a likelihood is of, end to end."""
     if isinstance(source, FormulaPosterior):
         design = source.design
         design.require_response("A comparison with a PyMC model")
         rows = design.training
         return _Observed(rows.response.astype(float), design.response.has_density(rows))
-    if isinstance(source, OwnPosterior) and not _may_have_point_masses(source):
+    if isinstance(source, OwnPosterior) and (
+        ignore_point_masses or not _may_have_point_masses(source)
+    ):
         arrays = [variable.values for variable in source.observed.values()]
         continuous = [name not in source.outline.discrete for name in source.observed]
         dense = [np.full(a.shape, flag) for a, flag in zip(arrays, continuous, strict=True)]
@@ -85,10 +90,21 @@ def _observed(source: Posterior | pm.Model) -> _Observed:
     return _Observed(*(np.concatenate([[], *parts], axis=None) for parts in (arrays, dense)))
 
 
+def _has_graph(source: Posterior | pm.Model) -> bool:
+    return not isinstance(source, OwnPosterior) or source.model is not None
+
+
+def _point_masses(source: Posterior | pm.Model) -> frozenset[str] | None:
+    """The kinds of point mass that the equations of a PyMC model's fit name."""
+    if not isinstance(source, OwnPosterior):
+        return None
+    lines = " ".join(source.outline.equations[name] for name in source.observed)
+    return frozenset(re.findall("Censored|Hurdle", lines))
+
+
 def _may_have_point_masses(posterior: OwnPosterior) -> bool:
     """As far as a saved fit can tell, which has the equations but not the graph."""
-    lines = (posterior.outline.equations[name] for name in posterior.observed)
-    return posterior.model is not None or any(re.search("Censored|Hurdle", line) for line in lines)
+    return posterior.model is not None or bool(_point_masses(posterior))
 
 
 def _has_density(variable: Tensor, values: Array) -> Array:

@@ -90,9 +90,9 @@ def test_every_sampler_finds_the_same_posterior(name, sampler):
         return
     fit = bz.fit(MODELS[name], TABLE, sampler=sampler, seed=2)
     assert fit.verdict.ok
-    assert_same_posterior(
-        fit.summary(kind="eti"), fitted(name).summary(kind="eti"), fitted(name).draws().kurt()
-    )
+    # A sample that missed the far tail understates the kurtosis as well as the spread.
+    kurtosis = np.maximum(fit.draws().kurt(), fitted(name).draws().kurt())
+    assert_same_posterior(fit.summary(kind="eti"), fitted(name).summary(kind="eti"), kurtosis)
 
 
 @every_model

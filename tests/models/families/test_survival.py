@@ -146,8 +146,9 @@ def test_it_is_scored_by_its_density_alone_and_decided_on_its_mean(fit):
 def test_its_report_speaks_of_times_and_curves(fit, tmp_path):
     text = bz.report(fit, tmp_path / "report.md").read_text()
     for words in (
-        "the median time is higher",
-        "The time ratio is",
+        "the time ratio is",
+        "The chance of lasting past",
+        "The mean time lasted",
         "Kaplan–Meier",
         "Fitted survival",
     ):

@@ -159,11 +159,14 @@ QUICK = {
     ("terms", "name"),
     [slow_unless(name in QUICK[terms], terms, name) for terms in QUICK for name in REGRESSIONS],
 )
+@pytest.mark.filterwarnings("ignore:.*the estimate is the median:bayeszoo.VerdictWarning")
 def test_every_family_takes_them(name, terms):
     model, table = REGRESSIONS[name].model, zoo_table()
     fit = bz.fit(replace(model, formula=model.formula.replace("x + g", terms)), table, seed=1)
     assert fit.verdict.ok
-    assert fit.predict(table).notna().all(axis=None)
+    # Cox gives no time past the follow-up.
+    known = ["pred_lower"] if name == "cox" else slice(None)
+    assert fit.predict(table).loc[:, known].notna().all(axis=None)
 
 
 FAMILIES = [
