@@ -27,7 +27,13 @@ from bayeszoo.samplers.given_proposals import NamedProposal, PriorProposal
 from bayeszoo.samplers.marginal.target import MarginalTarget
 from bayeszoo.samplers.marginal.tuning import integrated
 from bayeszoo.samplers.modes import find_modes, search_record
-from bayeszoo.samplers.proposals import Mixture, Proposal, effective_size, learn_proposal
+from bayeszoo.samplers.proposals import (
+    GOOD_EFFICIENCY,
+    Mixture,
+    Proposal,
+    effective_size,
+    learn_proposal,
+)
 from bayeszoo.samplers.spread import keeps_spread, nearest
 from bayeszoo.samplers.target import Target
 
@@ -132,10 +138,12 @@ class ImportanceSampling(Sampler):
         )
         first = min(limit, int(1.03 * wanted / max(efficiency, 0.25)))
         points, log_weights = _weigh(target, proposal, first, run.rng)
-        for _ in range(PATCHES):
+        for patches in range(PATCHES):
             if not (isinstance(proposal, Mixture) and smoothed(log_weights)[1] > HEAVY_TAIL):
                 break
-            self._consider(target, effective_size(log_weights) / first)
+            # One far point can spoil the weights of a proposal that a single patch would mend.
+            if patches or efficiency < GOOD_EFFICIENCY:
+                self._consider(target, effective_size(log_weights) / first)
             # The old points go, because weights are honest only under a proposal fixed beforehand.
             proposal = proposal.patched(points, log_weights)
             points, log_weights = _weigh(target, proposal, first, run.rng)

@@ -14,8 +14,11 @@ from tests.zoo import REGRESSIONS, zoo_table
 
 MODELS = {name: member.model for name, member in REGRESSIONS.items()}
 MODELS |= {k: replace(MODELS["weibull"], distribution=k) for k in ("lognormal", "loglogistic")}
-# Each is a setting of a family that CI calibrates.
-VARIANTS = ("hurdle", "hurdle-gamma", "censored", "known-errors", "cox", "lognormal", "loglogistic")
+# Each is a setting, a link or a prior of a family that CI calibrates.
+VARIANTS = (
+    *("hurdle", "hurdle-gamma", "censored", "known-errors", "cox", "lognormal", "loglogistic"),
+    *("lasso", "probit", "ordinal-logit", "student", "zero-inflated"),
+)
 # The default priors reach amounts that round to 0, and shares that round to 1.
 PRECISE, NARROW = bz.Prior("LogNormal", mu=3.5, sigma=0.5), bz.Prior("Normal", sigma=0.4)
 MODELS["beta"] = replace(MODELS["beta"], precision=PRECISE, coefficients=NARROW, intercept=NARROW)
