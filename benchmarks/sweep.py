@@ -61,7 +61,8 @@ def shares(table):
 
 def classes(table, sizes):
     columns = [table[name] for name in table if table[name].nunique() in sizes]
-    return [{"y": y.rank(method="dense")} for y in columns]
+    # From zero, so that of two classes the event is the second.
+    return [{"y": y.rank(method="dense") - 1} for y in columns]
 
 
 def times(table):
@@ -270,8 +271,10 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--csv", help="a file for every line")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     arguments = parser.parse_args()
-    studies = random_studies(arguments.tables, arguments.seed)
+    every = random_studies(arguments.tables, arguments.seed)
+    studies = [study for study in every if study.kind in arguments.kinds]
     with ProcessPoolExecutor(arguments.workers) as pool:
         jobs = [pool.submit(examine, study, terms) for study in studies for terms in TERMS]
         fits, lines = zip(*(job.result() for job in tqdm(jobs)), strict=True)
