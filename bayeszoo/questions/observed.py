@@ -46,7 +46,7 @@ def observed_mean(
     response: Response, values: Array, trials: Array, shares: Array, estimate: float
 ) -> Observed:
     """Rare events can have no spread at all, so theirs is at least what the estimate implies."""
-    mean = shares @ values
+    mean = float(shares @ values)
     variance = shares**2 @ (values - mean) ** 2 / (1 - shares @ shares)
     if response.reported_classes != {0: None}:
         variance = max(variance, estimate * (1 - estimate) * (shares**2 / trials).sum())

@@ -110,7 +110,8 @@ class _Search:
         return starts, self._from_prior(draws, rng)
 
     def _scattered(self, count: int, rng: np.random.Generator) -> Array:
-        radii = np.exp(rng.uniform(*np.log(START_RADII)[[0, -1]], (count, 1)))
+        nearest, farthest = np.log(START_RADII)[[0, -1]]
+        radii = np.exp(rng.uniform(nearest, farthest, (count, 1)))
         around = [self.modes[i] for i in rng.integers(len(self.modes), size=count)]
         pairs = zip(around, radii, strict=True)
         return np.concatenate([mode.point + _offsets(mode, radius, rng) for mode, radius in pairs])
