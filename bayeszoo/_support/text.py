@@ -1,10 +1,19 @@
 """Numbers and counts as people read them."""
 
 import math
+from collections.abc import Sequence
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def series(parts: Sequence[str], mark: str = ",") -> str:
+    """As in `a, b and c`, or with a semicolon as the mark `a; b; and c`."""
+    if len(parts) < 2:
+        return "".join(parts)
+    conjunction = " and " if mark == "," else f"{mark} and "
+    return f"{mark} ".join(parts[:-1]) + conjunction + parts[-1]
 
 
 def numbered(names: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from bayeszoo._support.text import series
 from bayeszoo.findings import Finding, Verdict
 from bayeszoo.reports.labels import Labels
 from bayeszoo.reports.sentences.names import Names
@@ -15,9 +16,7 @@ def listed(items: Iterable[str], limit: int = MAX_LISTED, comma: str = ",") -> s
     every = list(items)
     if len(every) > limit:
         every = [*every[: limit - 1], f"{len(every) - limit + 1:,} more"]
-    if len(every) < 2:
-        return "".join(every)
-    return f"{f'{comma} '.join(every[:-1])}{comma * (comma != ',')} and {every[-1]}"
+    return series(every, comma)
 
 
 def doubts(verdict: Verdict, labels: Labels) -> Iterator[str]:

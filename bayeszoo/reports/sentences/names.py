@@ -7,6 +7,7 @@ from itertools import chain
 
 import pandas as pd
 
+from bayeszoo._support.text import series
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Response
 from bayeszoo.posterior.fitted import FormulaPosterior
@@ -39,7 +40,7 @@ class Names:
             names = [name if name.startswith("“") else f"“{name}”" for name in names]
         if len(names) > MAX_LISTED + 1:
             names[MAX_LISTED:] = [f"{len(names) - MAX_LISTED:,} other columns"]
-        return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+        return series(names)
 
     def in_sentence(self, expression: str, columns: Iterable[str]) -> str:
         """Such as `log(y)`, with the labels of these columns."""

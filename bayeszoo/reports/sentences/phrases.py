@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayeszoo._support.text import interval, percent, rounded, width_at
+from bayeszoo._support.text import interval, percent, rounded, series, width_at
 from bayeszoo.io.columns import level_name
 from bayeszoo.questions.answers import Answer
 from bayeszoo.reports.paper.estimates import Estimate
@@ -75,11 +75,7 @@ def direction(answer: Answer, null: float = 0.0) -> str:
 
 def joined(parts: Sequence[str]) -> str:
     """As in `a, b and c`, or with semicolons between parts that have commas of their own."""
-    if len(parts) < 2:
-        return "".join(parts)
-    if any(", " in part for part in parts):
-        return f"{'; '.join(parts[:-1])}; and {parts[-1]}"
-    return f"{', '.join(parts[:-1])} and {parts[-1]}"
+    return series(parts, ";" if any(", " in part for part in parts) else ",")
 
 
 def shown(value: Any) -> str:
