@@ -95,7 +95,8 @@ def means(
     Args:
         by: Columns to set, on all the rows, to each of their levels in turn.
         within: Columns that split the rows, so that each subgroup is averaged over its own.
-        at: Columns to set to one value on all the rows.
+        at: Columns to set to one value on all the rows. If one is the exposure of an
+            `offset(log(t))`, rows count by their own, which gives the overall rate.
         rows: The rows to average over, such as a census's cells. By default, the training rows.
             Each counts by the model's trials, counts or sampling weights, if it has them.
         weights: A column of the rows in place of those, or `"equal"` for every combination of

@@ -12,6 +12,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.auxiliary import Auxiliary
 from bayeszoo.data.counterfactuals import has_levels
 from bayeszoo.data.design import Design
+from bayeszoo.data.exposures import exposure_columns
 from bayeszoo.data.schema.kinds import Numbers
 from bayeszoo.errors import InputError, require_choice, warn
 from bayeszoo.io.columns import as_numbers, pick
@@ -40,9 +41,17 @@ class Population:
 
     @classmethod
     def of_training(
-        cls, posterior: FormulaPosterior, weights: str | None, limit: int | None
+        cls,
+        posterior: FormulaPosterior,
+        weights: str | None,
+        limit: int | None,
+        exposures: Sequence[str],
     ) -> "Population":
-        """With a `limit`, so many at random. If they are no random sample, all are needed."""
+        """With a `limit`, so many at random. If they are no random sample, all are needed.
+
+        Args:
+            exposures: Those that will be set to one value. Rows count by their own.
+        """
         design, total = posterior.design, len(posterior.design.used)
         is_random = posterior.has(Property.RANDOM_SAMPLE)
         chosen = posterior.some_rows(limit if limit and is_random else total)
@@ -52,9 +61,9 @@ class Population:
         if weights is None:
             trials = design.training.arrays.get("trials", 1)
             own = (design.training.multiplicity * trials)[chosen]
-            text += _counted_by(
-                [a.size for k, a in design.auxiliaries.items() if a.size and k != "counts"]
-            )
+            own = own * source[[*exposures]].to_numpy(float).prod(axis=1)
+            sizes = [a.size for k, a in design.auxiliaries.items() if a.size and k != "counts"]
+            text += _counted_by([*sizes, *(f"own {name!r}" for name in exposures)])
         else:
             own = _weights(source, weights, is_training=True)
             text += f" (weighted by {weights!r})"
@@ -70,11 +79,12 @@ class Population:
         source: pd.DataFrame,
         weights: str | None,
         ignored: Collection[str],
+        exposures: Sequence[str],
     ) -> "Population":
         """A user's rows, in which the `ignored` columns may be absent or hold anything."""
         design = posterior.design
         if weights is None:
-            own, sizes = _own_weights(design, source)
+            own, sizes = _own_weights(design, source, exposures)
             text = f"the given rows{_counted_by(sizes)}"
         else:
             own = _weights(source, weights, is_training=False)
@@ -124,6 +134,13 @@ class Population:
         return Population(grid, grid, np.ones(len(grid)), RowUncertainty(posterior), text)
 
 
+def pooled_by(posterior: FormulaPosterior) -> list[str]:
+    """The exposures that rows count by. Only under a log link is a mean in proportion to them."""
+    outcome = posterior.outcome
+    is_rate = outcome and outcome.family.link_function.ratio in ("rate", "mean", "median")
+    return exposure_columns(posterior.design) if is_rate else []
+
+
 def with_parents(
     design: Design, table: pd.DataFrame, parents: Parents, ignored: Sequence[str]
 ) -> pd.DataFrame:
@@ -153,16 +170,25 @@ def _weights(source: pd.DataFrame, name: str, is_training: bool) -> Array:
     return weights
 
 
-def _own_weights(design: Design, source: pd.DataFrame) -> tuple[Array, list[str]]:
+def _own_weights(
+    design: Design, source: pd.DataFrame, exposures: Sequence[str]
+) -> tuple[Array, list[str]]:
     """The product of the model's own weights, as far as the rows have them, and which those are."""
     weights, sizes = np.ones(len(source)), list[str]()
-    for name, auxiliary in design.auxiliaries.items():
-        columns = auxiliary.expression.columns
-        if auxiliary.size and columns and set(columns) <= set(source):
-            values = Auxiliary.numbers(auxiliary, design.as_typed(source, columns))
-            if not np.isnan(values).all():
-                _require_weights(~(values < 0) & ~np.isinf(values), values, name, source)
-                weights, sizes = weights * values, [*sizes, auxiliary.size]
+    found = [
+        (name, a.size, Auxiliary.numbers(a, design.as_typed(source, a.expression.columns)))
+        for name, a in design.auxiliaries.items()
+        if a.size and a.expression.columns and set(a.expression.columns) <= set(source)
+    ]
+    found += [
+        (name, f"own {name!r}", as_numbers(design.as_typed(source, [name])[name]))
+        for name in exposures
+        if name in source
+    ]
+    for name, size, values in found:
+        if not np.isnan(values).all():
+            _require_weights(~(values < 0) & ~np.isinf(values), values, name, source)
+            weights, sizes = weights * values, [*sizes, size]
     return weights, sizes
 
 

@@ -25,7 +25,7 @@ from bayeszoo.questions.answers import Answer, Gate
 from bayeszoo.questions.averaging import Averager, joint_means
 from bayeszoo.questions.hierarchy import Parents
 from bayeszoo.questions.observed import Sample
-from bayeszoo.questions.populations import Population, column_of, with_parents
+from bayeszoo.questions.populations import Population, column_of, pooled_by, with_parents
 from bayeszoo.questions.quantities import Quantity, chosen_quantity
 from bayeszoo.questions.reach import Reach
 from bayeszoo.questions.sums.versions import Setter, Versions
@@ -314,14 +314,15 @@ class Question:
         unneeded = [k for k in self.estimand.unneeded_columns(design) if k not in self._within]
         carried = [k for k, (key, _) in parents.lookups.items() if set(key) <= set(self._set)]
         ignored = list(dict.fromkeys([*self._set, *unneeded, *carried]))
+        exposures = [name for name in pooled_by(self.posterior) if name in self._at]
         if source is None:
-            population = Population.of_training(self.posterior, column, limit)
+            population = Population.of_training(self.posterior, column, limit, exposures)
             first = np.zeros(len(population.table), int)
             table = population.table.assign(**{k: design.used[k].array[first] for k in unneeded})
             population = replace(population, table=table)
         else:
             source = with_parents(design, source, parents, ignored)
-            population = Population.of_rows(self.posterior, source, column, ignored)
+            population = Population.of_rows(self.posterior, source, column, ignored, exposures)
             table = population.table
             warn_of_reach(self.posterior, design.encode(table, {}), table)
         if not population.weights.sum():

@@ -13,6 +13,7 @@ from bayeszoo.observation.zeros import ZERO
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Property
 from bayeszoo.questions.averaging import idle_columns
+from bayeszoo.questions.populations import pooled_by
 from bayeszoo.reports.sentences.comparisons import has_at_most
 from bayeszoo.reports.sentences.names import Names
 from bayeszoo.reports.sentences.phrases import joined, shown
@@ -38,6 +39,11 @@ def reading(posterior: FormulaPosterior, prob: float, names: Names) -> str:
         text += " Rows count by their trials."
     if design.sampling.weighting:
         text += " Rows count by their sampling weights."
+    if exposures := pooled_by(posterior):
+        text += (
+            f" Rows count by their own {names.listed(exposures)}, so a figure is the rate of all "
+            "of them together."
+        )
     if ZERO in posterior.model.ratios:
         text += " A mean is over both parts of the model, with the zeros included."
     if outcome := posterior.outcome:

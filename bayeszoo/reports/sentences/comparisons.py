@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayeszoo.data.counterfactuals import distinct_values, has_levels
 from bayeszoo.data.design import Design
+from bayeszoo.data.exposures import exposure_columns
 from bayeszoo.data.grids import is_geometric, last_cycle
 from bayeszoo.formula.expressions import Expression
 
@@ -99,9 +100,7 @@ def partners(design: Design, name: str) -> list[str]:
 
 def exposures(design: Design) -> dict[str, float]:
     """A power of ten of the usual size for each column in an offset such as log(t)."""
-    predictors = {name for factor in design.formula.factors for name in factor.columns}
-    logs = [offset.arguments[0] for offset in design.formula.offsets]
-    names = [log.columns[0] for log in logs if _is_log(log) and log.columns[0] not in predictors]
+    names = exposure_columns(design)
     return {name: 10.0 ** np.round(np.log10(design.used[name].median())) for name in names}
 
 

@@ -62,7 +62,8 @@ class Estimates:
     def __init__(self, posterior: FormulaPosterior, prob: float, limit: int | None) -> None:
         self.posterior, self.prob, self._limit = posterior, prob, limit
         self.exposures = exposures(posterior.design)
-        self._questions = cache(lambda q, limit: Question(posterior, prob, quantity=q, limit=limit))
+        ask = partial(Question, posterior, prob, at=self.exposures)
+        self._questions = cache(lambda quantity, limit: ask(quantity=quantity, limit=limit))
         self._averages = cache(self._new_averages)
 
     @property
@@ -111,7 +112,7 @@ class Estimates:
         return list(ratios(self.posterior, change.column, later, earlier))
 
     def cell(self, question: Question, settings: dict[str, Any]) -> Cell:
-        return question.subgroups[0].having(self.exposures | settings)
+        return question.subgroups[0].having(settings)
 
     def _new_averages(self, quantity: Quantity, settings: Settings) -> list[Average]:
         question = self.question(quantity)

@@ -19,6 +19,8 @@ from bayeszoo.questions.averaging import idle_columns
 from bayeszoo.questions.dependence import dependence_table
 from bayeszoo.questions.question import Question, row_limit
 from bayeszoo.reports.document import Picture
+from bayeszoo.reports.sentences import basis
+from bayeszoo.reports.sentences.comparisons import exposures
 from bayeszoo.reports.sentences.effects import effect_blocks
 from bayeszoo.reports.sentences.names import Names
 from bayeszoo.reports.sentences.phrases import caption_doubts, shown
@@ -35,7 +37,14 @@ def figure_question(
 ) -> Question:
     """About the same quantity as the report's sentences, at less cost."""
     quantity, limit = subjects(posterior, Names())[0][0].quantity, min(row_limit(posterior), ROWS)
+    at = exposures(posterior.design) | (at or {})
     return Question(posterior, prob, quantity=quantity, at=at, limit=limit, draws=DRAWS)
+
+
+def at_exposure(context: FormulaContext, label: str) -> str:
+    """The label of an axis that shows such a question's answers."""
+    held = basis.conditions(exposures(context.design), context.names)
+    return f"{label}, {held}" if held else label
 
 
 def scatter_grid(context: FormulaContext) -> pd.DataFrame | None:
@@ -134,7 +143,7 @@ def _caption(
 def _outcome(context: FormulaContext, question: Question) -> str:
     if question.quantity.times:
         return context.names.quantity(question)
-    return context.names.drawn(context.design).estimate_label
+    return at_exposure(context, context.names.drawn(context.design).estimate_label)
 
 
 SENTENCES = Topic(_sentences, applies=lambda context: not context.focus)

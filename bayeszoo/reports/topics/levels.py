@@ -17,7 +17,7 @@ from bayeszoo.io.columns import level_name
 from bayeszoo.questions.answer_tables import BAND
 from bayeszoo.reports.document import Picture
 from bayeszoo.reports.topic import FormulaContext, Topic
-from bayeszoo.reports.topics.effect_curves import figure_question
+from bayeszoo.reports.topics.effect_curves import at_exposure, figure_question
 
 POINTS = 41
 MAX_PICTURES = 4
@@ -64,6 +64,7 @@ def _picture(context: FormulaContext, grid: pd.Series, factor: str) -> Picture:
     }
     response = context.names.drawn(design)
     label = response.chance_of(outcome) if outcome else context.names.quantity(question)
+    label = at_exposure(context, label)
     along, by = context.names.of(column), context.names.of(factor)
     over = question.population.description
     return Picture(
