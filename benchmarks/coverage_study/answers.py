@@ -5,9 +5,10 @@ from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, signal, stats
 
 import bayeszoo as bz
+from benchmarks.coverage_study.tables import echoes
 from benchmarks.coverage_study.truth import Truth
 
 SCALES = {
@@ -87,13 +88,32 @@ def predictions(fit, truth, new_groups=False):
     return _held(lines, lambda y: some.each(lambda law: law.cdf(y), population=new_groups))
 
 
-def forecasts(fit, truth, rho):
+def unseen_means(fit, truth):
+    return scored(fit.predict(truth.unseen.rows.drop(columns="y")), truth.unseen.each())
+
+
+def unseen_rows(fit, truth):
+    lines = fit.predict(truth.unseen.rows.drop(columns="y"))
+    return _held(lines, lambda y: truth.unseen.each(lambda law: law.cdf(y)))
+
+
+def each_area(fit, truth):
+    """With rows or without."""
+    levels = pd.concat([truth.rows, truth.unseen.rows]).groupby("area")["level"].first()
+    lines = bz.group_effects(fit)
+    return scored(lines, levels[lines.index.get_level_values("group")])
+
+
+def forecasts(fit, truth, weights):
     """One to five steps past the end of a series with normal noise."""
-    steps, last = np.arange(1, 6), truth.rows.iloc[-1]
-    rows = truth.rows[: len(steps)].assign(t=last["t"] + steps)
+    steps, recursion = np.arange(1, 6), np.r_[1, -np.array(weights)]
+    rows = truth.rows[: len(steps)].assign(t=truth.rows["t"].iloc[-1] + steps)
+    state = signal.lfiltic([1], recursion, truth.rows["noise"].to_numpy()[::-1])
+    carried = signal.lfilter([1], recursion, np.zeros(len(steps)), zi=state)[0]
+    fresh = np.sqrt(np.square(echoes(weights)[: len(steps)]).cumsum())
     ahead = Truth(truth.entry, rows)
     mean, sd = ahead.each(), ahead.each(lambda law: law.std())
-    law = stats.norm(mean + sd * rho**steps * last["noise"], sd * np.sqrt(1 - rho ** (2 * steps)))
+    law = stats.norm(mean + sd * carried, sd * fresh)
     return _held(fit.predict(rows.drop(columns="y")), law.cdf)
 
 
@@ -182,4 +202,5 @@ LOGGED = NUMBERS | {
     "Means": pooled(means, partial(means, value=_mean_of_exp, scale="response")),
     "Ratio": partial(contrasts, scale="ratio", value=_mean_of_exp),
 }
+UNSEEN = {"Unseen mean": unseen_means, "Unseen row": unseen_rows}
 GROUPS = {"Each group": each_site, "New group": partial(predictions, new_groups=True)}

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 import bayeszoo as bz
-from benchmarks.coverage_study import tables
+from benchmarks.coverage_study import fields, tables
 from benchmarks.coverage_study.answers import (
     AMOUNTS,
     CLASSES,
@@ -15,6 +15,8 @@ from benchmarks.coverage_study.answers import (
     LOGGED,
     NUMBERS,
     ODDS,
+    UNSEEN,
+    each_area,
     forecasts,
     hypothesis,
     of_survival,
@@ -31,6 +33,7 @@ SITES = f"{LINE} + (1 | site)"
 WIDE = f"{LINE} + {' + '.join(f'z{k}' for k in range(10))}"
 SURVEY = {"sampling_weights": "weight", "clusters": "unit", "strata": "stratum"}
 KINSHIP = pd.DataFrame(np.kron(np.eye(6), (1 + np.eye(4)) / 2))
+MAP = fields.touching([(5, 6), (2, 3), (1, 1)])
 PREDICTIONS = {"Prediction": predictions}
 
 
@@ -50,11 +53,6 @@ def dose_response(r):
 
 def late_entry(rng, count):
     return coarse(plain(rng, count)).assign(entry=rng.uniform(-2, 4, count).clip(min=0))
-
-
-def wandering(rng, times, each, sd):
-    t = np.repeat(np.arange(times), each)
-    return plain(rng, len(t)).assign(t=t, level=rng.normal(0, sd, times).cumsum()[t])
 
 
 def in_pairs(rng, count, sites):
@@ -119,7 +117,21 @@ ENTRIES = {
         bz.Linear(f"{LINE} + ar(t)"),
         partial(tables.series, count=40, rho=0.7),
         lambda r: stats.norm(eta(r)),
-        NUMBERS | {"Prediction": partial(forecasts, rho=0.7)},
+        NUMBERS | {"Prediction": partial(forecasts, weights=[0.7])},
+    ),
+    "swings": Entry(
+        "`ar(p=2)` of 1 and −0.5 over 50 times",
+        bz.Linear(f"{LINE} + ar(t, p=2)"),
+        partial(tables.swinging, count=50, weights=[1, -0.5]),
+        lambda r: stats.norm(eta(r)),
+        NUMBERS | {"Prediction": partial(forecasts, weights=[1, -0.5])},
+    ),
+    "hidden-series": Entry(
+        "A hidden `ar()` of 0.7 over 50 times",
+        bz.Poisson(f"{LINE} + ar(t)"),
+        partial(tables.straying, times=50, sd=0.5, rho=0.7),
+        lambda r: stats.poisson(np.exp(eta(r, 1.5) + r.level)),
+        AMOUNTS | UNSEEN,
     ),
     "visits": Entry(
         "`unstr()` over 4 visits of 24 people, some missed",
@@ -131,9 +143,30 @@ ENTRIES = {
     "walk": Entry(
         "`rw()` over 30 times, with 2 rows at each",
         bz.Linear(f"{LINE} + rw(t)"),
-        partial(wandering, times=30, each=2, sd=0.3),
+        partial(tables.wandering, times=30, each=2, sd=0.3),
         lambda r: stats.norm(eta(r) + r.level, 0.7),
-        NUMBERS,
+        NUMBERS | UNSEEN,
+    ),
+    "areas": Entry(
+        "`car()`, 37 areas in two parts and an island, 5 with no row",
+        bz.Poisson(f"{LINE} + offset(log(years)) + car(area)", neighbours={"area": MAP}),
+        partial(tables.mapped, touching=MAP, sd=0.5, share=0.7, unseen=5),
+        lambda r: stats.poisson(r.years * np.exp(eta(r, 2) + r.level)),
+        AMOUNTS | UNSEEN | {"Each area": each_area},
+    ),
+    "places": Entry(
+        "`gp(east, north, k=16)` at 50 places, with a length of half the side",
+        bz.Poisson(f"{LINE} + gp(east, north, k=16)"),
+        partial(tables.scattered, count=50, length=0.5),
+        lambda r: stats.poisson(np.exp(eta(r, 1) + 0.6 * r.level)),
+        AMOUNTS | UNSEEN,
+    ),
+    "surface": Entry(
+        "`te()`, a wave in `x` that grows with age",
+        bz.Linear("y ~ te(x, age, k=5) + arm"),
+        partial(tables.aged, count=80),
+        lambda r: stats.norm(eta(r) + np.sin(2 * r.x) * (r.age / 60) ** 2, 0.5),
+        NUMBERS | UNSEEN,
     ),
     "measurement-error": Entry(
         "`me()`, where error is a quarter of the variance of x",

@@ -12,6 +12,7 @@ LEAST, MOST = 0.91, 0.995
 MIN_SHARE_TRUSTED = 0.1
 HEADINGS = ["Means", "Difference", "Ratio", "Effects", "Dependence", "Prediction"]
 OF_GROUPS = ["Each group", "New group"]
+OF_DEPENDENCE = ["Unseen mean", "Unseen row", "Each area"]
 OF_PARAMETERS = ["Ratio of parameters", "Difference of parameters", "Correlation"]
 
 
@@ -45,6 +46,7 @@ def markdown(records):
     names = [name for name in ENTRIES if name in names]
     times = [name for name in names if "Curves" in ENTRIES[name].answers]
     grouped = [name for name in names if ENTRIES[name].answers.keys() & OF_GROUPS]
+    dependent = [name for name in names if ENTRIES[name].answers.keys() & OF_DEPENDENCE]
     parametric = [name for name in names if ENTRIES[name].answers.keys() & OF_PARAMETERS]
     of_times = list(dict.fromkeys(answer for name in times for answer in ENTRIES[name].answers))
     misses = [
@@ -59,6 +61,7 @@ def markdown(records):
         _entries(records, names),
         _answers(found, [name for name in names if name not in times + parametric], HEADINGS),
         _answers(found, grouped, OF_GROUPS),
+        _answers(found, dependent, OF_DEPENDENCE),
         _answers(found, parametric, OF_PARAMETERS),
         _answers(found, times, of_times),
         "\n".join([f"{len(misses)} of {len(found)} figures are outside the limits.", *misses]),

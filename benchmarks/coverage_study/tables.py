@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import signal, special
 
+from benchmarks.coverage_study import fields
+
 
 def plain(rng, count, arms="ab"):
     arm = rng.permutation(np.resize(list(arms), count))
@@ -51,6 +53,50 @@ def series(rng, count, rho):
     shocks = rng.normal(size=count) * np.r_[1, np.full(count - 1, np.sqrt(1 - rho**2))]
     noise = signal.lfilter([1], [1, -rho], shocks)
     return plain(rng, count).assign(t=np.arange(count), noise=noise)
+
+
+def echoes(weights, steps=200):
+    """What a shock adds to each later step of an autoregression whose variance is one."""
+    response = signal.lfilter([1], np.r_[1, -np.array(weights)], signal.unit_impulse(steps))
+    return response / np.linalg.norm(response)
+
+
+def swinging(rng, count, weights):
+    response = echoes(weights)
+    noise = np.convolve(rng.normal(size=count + len(response) - 1), response, "valid")
+    return plain(rng, count).assign(t=np.arange(count), noise=noise)
+
+
+def wandering(rng, times, each, sd, ahead=5):
+    t = np.repeat(np.arange(times + ahead), each)
+    level = rng.normal(0, sd, times + ahead).cumsum()[t]
+    return plain(rng, len(t)).assign(t=t, level=level, unseen=t >= times)
+
+
+def straying(rng, times, sd, rho, ahead=5):
+    t = np.arange(times + ahead)
+    level = sd * fields.drawn(rng, fields.stationary(t, rho))
+    return plain(rng, len(t)).assign(t=t, level=level, unseen=t >= times)
+
+
+def mapped(rng, touching, sd, share, unseen):
+    """A row for each area."""
+    level = sd * fields.drawn(rng, fields.bym2(touching.to_numpy(), share))
+    rows = plain(rng, len(level)).assign(area=touching.index, level=level)
+    return exposed(rng, rows).assign(unseen=rng.permutation(len(rows)) < unseen)
+
+
+def scattered(rng, count, length, unseen=10):
+    """Places in a unit square. The unseen ones keep clear of its edge."""
+    places = np.r_[rng.random((count, 2)), rng.uniform(0.1, 0.9, (unseen, 2))]
+    level = fields.drawn(rng, fields.matern(places, length))
+    rows = plain(rng, len(places)).assign(east=places[:, 0], north=places[:, 1], level=level)
+    return rows.assign(unseen=rows.index >= count)
+
+
+def aged(rng, count, unseen=10):
+    rows = plain(rng, count + unseen).assign(age=rng.uniform(20, 80, count + unseen))
+    return rows.assign(unseen=rows.index >= count)
 
 
 def visits(rng, people, count):

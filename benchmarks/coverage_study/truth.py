@@ -20,7 +20,7 @@ class Entry:
     Attributes:
         design: What is awkward or special about it, for the table.
         rows: Makes the predictors from a generator. Averages are over these rows, by their `share`
-            if they have one.
+            if they have one. Those marked `unseen` are kept from the model, to be predicted.
         law: The response's distribution, from the columns as attributes.
         answers: The questions to ask, by their heading in the table.
         effects: Standard normal columns to add, each with the column of groups that share a value.
@@ -49,13 +49,17 @@ class Entry:
         if "entry" in rows:  # only those who lasted until their entry are seen
             quantile = 1 - (1 - quantile) * law.sf(rows["entry"])
         rows["y"] = law.ppf(quantile)
-        return Truth(self, rows), self.recorded(rng, rows)
+        if "unseen" not in rows:
+            return Truth(self, rows), self.recorded(rng, rows)
+        seen, unseen = rows[~rows["unseen"]], rows[rows["unseen"]]
+        return Truth(self, seen, Truth(self, unseen)), self.recorded(rng, seen)
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
     entry: Entry
     rows: pd.DataFrame
+    unseen: "Truth | None" = None
 
     def where(self, **values):
         """Of the rows that have these values."""
