@@ -9,43 +9,23 @@ every fit is right and ok.
 
 import argparse
 import json
-import os
-import signal
-import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
 from benchmarks.hard_models.catalogue import MODELS, answer
+from benchmarks.speed.clock import in_process
 
-START_SECONDS = 10  # allowed beside a time limit, for imports and scoring
 MAX_ERROR = 4
 
 
 def run(name, sampler, seed, cores, limit):
     """The record of one fit, or of why it gave no draws."""
     command = [sys.executable, "-m", "benchmarks.hard_models.one_fit", name, sampler, str(seed)]
-    with (
-        TemporaryDirectory() as cache,
-        subprocess.Popen(
-            [*command, str(cores)] if cores else command,
-            env=os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={cache}"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            process_group=0,
-        ) as process,
-    ):
-        try:
-            output, errors = process.communicate(timeout=limit + START_SECONDS)
-        except subprocess.TimeoutExpired:
-            return {"problem": f"over {limit:g} s"}
-        finally:  # in a group of its own, it would outlive even a Ctrl-C
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-    if process.returncode:
-        reason = errors.strip().rpartition("\n")[2] or f"status {process.returncode}"
-        return {"problem": f"failed: {reason}"}
-    return json.loads(output.splitlines()[-1])
+    command += [str(cores)] if cores else []
+    with TemporaryDirectory() as cache:
+        caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+        output, problem = in_process(command, caches, limit)
+    return {"problem": problem} if problem else json.loads(output.splitlines()[-1])
 
 
 def described(record):

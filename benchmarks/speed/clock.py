@@ -1,12 +1,17 @@
 """Timing a fit and the steps after it, each apart from the others."""
 
 import gc
+import os
 import resource
+import signal
+import subprocess
 from importlib import import_module
 from multiprocessing import get_context
 from time import perf_counter
 
 import bayeszoo as bz
+
+START_SECONDS = 10  # allowed beside a time limit, for imports and scoring
 
 
 def import_calls():
@@ -37,6 +42,21 @@ def in_fork(work):
         return receiver.recv()
     finally:
         process.join()
+
+
+def in_process(command, environment, limit=None):
+    """What it prints, and what went wrong, if anything did."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | environment, process_group=0, **pipes) as child:
+        try:
+            output, errors = child.communicate(timeout=limit and limit + START_SECONDS)
+        except subprocess.TimeoutExpired:
+            return "", f"over {limit:g} s"
+        finally:  # in a group of its own, it would outlive even a Ctrl-C
+            if child.poll() is None:
+                os.killpg(child.pid, signal.SIGKILL)
+    reason = errors.strip().rpartition("\n")[2] or f"status {child.returncode}"
+    return output, f"failed: {reason}" if child.returncode else None
 
 
 def steps_after(fit, table, column, folder):

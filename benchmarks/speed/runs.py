@@ -1,20 +1,17 @@
 """Fits in fresh processes, and the long reference runs that they must agree with."""
 
 import json
-import os
-import signal
-import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
+from clock import in_process
 from entries import DRAWS
 from studies import STUDIES
 from workloads import FLAT, HELD_OUT_FLAT
 
-START_SECONDS = 10  # allowed beside a time limit, for imports
 REFERENCE_SEED = 99
 
 
@@ -24,23 +21,9 @@ def run(name, workload, seed, cache, limit=None, draws=DRAWS):
     caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "JAX_COMPILATION_CACHE_DIR": str(cache)}
     with TemporaryDirectory() as folder:
         result, started = Path(folder, "result.json"), perf_counter()
-        with subprocess.Popen(
-            [sys.executable, script, name, workload, str(seed), str(draws), result],
-            env=os.environ | caches,
-            stderr=subprocess.PIPE,
-            text=True,
-            process_group=0,
-        ) as process:
-            try:
-                errors = process.communicate(timeout=limit and limit + START_SECONDS)[1]
-            except subprocess.TimeoutExpired:
-                return {"problem": f"over {limit} s"}
-            finally:  # in a group of its own, it would outlive even a Ctrl-C
-                if process.poll() is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-        if process.returncode:
-            reason = errors.strip().rpartition("\n")[2] or f"status {process.returncode}"
-            return {"problem": f"failed: {reason}"}
+        command = [sys.executable, script, name, workload, str(seed), str(draws), result]
+        if problem := in_process(command, caches, limit)[1]:
+            return {"problem": problem}
         return json.loads(result.read_text()) | {"process": perf_counter() - started}
 
 

@@ -1,0 +1,1 @@
+"""The workloads of `dependence.py`, and the same models written by hand."""
