@@ -11,7 +11,6 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
 from pymc.logprob.transforms import Transform
-from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply
 from pytensor.tensor.random.op import RandomVariable
 from scipy import linalg, sparse
@@ -105,7 +104,7 @@ def _log_density(op: _FieldRV, values: Sequence[Tensor], *arguments: Tensor, **_
         stacked = sparse.vstack(precision.matrices, "csr")
         for own in (x[c] for c in range(len(factor))):
             products = matrix_product(stacked, own).reshape((count, precision.size))
-            squares += weights @ _QuadraticForms()(own, products)
+            squares += (weights * (products * own).sum(axis=1)).sum()
     freedom = precision.size - precision.constraints.shape[1]
     constant = freedom * (len(factor) * LOG_TAU / 2 + np.log(np.diag(factor)).sum())
     return (len(factor) * log_det - squares) / 2 - constant
@@ -170,26 +169,7 @@ class Embedding(NumPyOp):
         return [Embedding(self.transform, not self.inverse)(cotangents[0])]
 
 
-class _QuadraticForms(NumPyOp):
-    """Each xᵀMx from x and the products Mx. By symmetry, its gradient needs no more products."""
-
-    __props__ = ()
-
-    def make_node(self, x: Tensor, products: Tensor) -> Apply:
-        return Apply(self, [x, products], [pt.tensor(shape=products.type.shape[:-1])])
-
-    def compute(self, x: Array, products: Array) -> Array:
-        return (products @ x[..., None])[..., 0]
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[True], [False]]
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Tensor]:
-        return [(2 * cotangents[0][..., None, :] @ inputs[1])[..., 0, :], DisconnectedType()()]
-
-
 @vectorize_node.register(Embedding)
-@vectorize_node.register(_QuadraticForms)
 def _batch_as_it_is(op: NumPyOp, node: Apply, *operands: Tensor) -> list[Tensor]:
     return [op(*operands)]
 

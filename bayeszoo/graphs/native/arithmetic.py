@@ -117,6 +117,7 @@ def _intrinsic(name: str, x: Vector, *more: Operand) -> Vector:
 
 
 multiply_add, _abs = partial(_intrinsic, "fmuladd"), partial(_intrinsic, "fabs")
+square_root = partial(_intrinsic, "sqrt")
 
 
 def _lane_by_lane(function: str, *operands: Vector) -> Vector:
@@ -267,7 +268,7 @@ OPERATIONS: dict[str, Callable[..., Vector]] = {
     "abs": _abs,
     "sign": lambda x: x.choose("ogt", 0.0, 1.0, x.choose("olt", 0.0, -1.0, x)),
     "sqr": lambda x: x * x,
-    "sqrt": partial(_intrinsic, "sqrt"),
+    "sqrt": square_root,
     "reciprocal": lambda x: 1.0 / x,
     "maximum": partial(_extreme, "ogt"),
     "minimum": partial(_extreme, "olt"),

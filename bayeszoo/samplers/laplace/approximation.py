@@ -12,193 +12,179 @@ mode towards the mean. Errors here cost speed, but change no posterior.
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 from scipy import sparse
 
 from bayeszoo._support.arrays import Array
-from bayeszoo.distributions.sparse_normal import Normal, normal_on
+from bayeszoo._support.runtime import blocks
+from bayeszoo.graphs.native.routine import LANES
 from bayeszoo.graphs.problem import SparseForm
 from bayeszoo.samplers.laplace.assembly import Assembly
+from bayeszoo.samplers.laplace.cholesky import Pattern
+from bayeszoo.samplers.laplace.conditional import Conditionals
+from bayeszoo.samplers.laplace.peak import climbed, covariance_at
 from bayeszoo.samplers.laplace.split import Split
 
-ROUNDS, NEWTON_STEPS, HALVINGS = 20, 30, 30
-REACH = 1.5  # the most that one round moves a hyperparameter
-SPREAD_DRAWS = 64  # which estimate each row's standard deviation
-
-
-@dataclass(frozen=True, eq=False)
-class Conditional:
-    """N(`mean`, P⁻¹). It holds only until its `normal` is used for another θ."""
-
-    theta: Array
-    mean: Array
-    normal: Normal
+ROUNDS, NEWTON_STEPS, HALVINGS = 40, 30, 30
+SPREAD_BATCHES = 4  # of draws, which estimate each row's standard deviation
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """x = mean + `offset`, with the log posterior and its gradient. `pull` is P × offset."""
+    """Each chain's point, with the log posterior there and its gradient in x.
 
-    given: Conditional
-    offset: Array
-    pull: Array
-    log_density: float
+    Attributes:
+        log_weight: The posterior over the approximation, up to a constant.
+    """
+
+    theta: Array
+    z: Array
+    x: Array
+    log_density: Array
     gradient: Array
+    log_weight: Array
 
-    @property
-    def x(self) -> Array:
-        return self.given.mean + self.offset
-
-    @property
-    def log_weight(self) -> float:
-        """The posterior over the approximation, up to a constant."""
-        weight = self.log_density + (self.offset @ self.pull - self.given.normal.log_det) / 2
-        return weight if np.isfinite(weight) else -np.inf
+    def adopt(self, other: "State", which: Array) -> None:
+        for name, values in vars(self).items():
+            values[which] = getattr(other, name)[which]
 
 
 class Approximation:
-    """Raises `LinAlgError` if there is none even at the start."""
+    """Raises `LinAlgError` if there is none even at the start.
+
+    Attributes:
+        theta, covariance: The mode of its marginal, and a first guess at its spread.
+    """
 
     def __init__(self, split: Split, rng: np.random.Generator) -> None:
         self.split, self._assembly = split, Assembly(split)
+        self.pattern, self._constraints = Pattern(self._assembly.pattern), split.constraints
         self.theta, self._x = split.start
         forms, rows = split.structure.forms, split.structure.rows
         self._steps = [np.full((rows, form.copies), form.reach) for form in forms]
-        self._measure()
-        self._normal = self.new_normal()
-        z = rng.standard_normal((SPREAD_DRAWS, split.size))
-        self._settle(z)
+        given, z = self.conditionals(LANES), rng.standard_normal(split.size)
+
+        def marginal(thetas: Array) -> Array:
+            parts = [self._marginal(given, thetas[b], z) for b in blocks(len(thetas), LANES)]
+            return np.concatenate(parts)
+
+        self._settle(given, rng)
         for _ in range(ROUNDS):
-            before = self._marginal(self.theta, z[0])
-            self.theta, after = self._best_nearby(z[0])
-            self._settle(z)
-            if after - before < 0.1:
+            self.theta, gain = climbed(marginal, self.theta)
+            self._settle(given, rng)
+            if gain < 0.1:
                 break
-        self._z = z[0]
+        self.covariance = covariance_at(marginal, self.theta)
 
-    def new_normal(self) -> Normal:
-        pattern = self._assembly.pattern.copy()
-        pattern.data = self._entries(self.theta)
-        return normal_on(pattern, self.split.constraints)
+    def conditionals(self, count: int) -> Conditionals:
+        """Room for so many, which `condition` fills."""
+        return Conditionals(self.pattern, self._constraints, count)
 
-    def given(self, theta: Array, normal: Normal) -> Conditional:
-        normal.update(self._entries(theta))
+    def condition(self, given: Conditionals, theta: Array) -> None:
+        """On one θ for each of them, or on one for all."""
         gradient = self.split.density(theta, self._x)[1] + self._correction
-        return Conditional(theta, self._x + normal.solve(gradient), normal)
+        entries = self._entries(theta)
+        given.update(
+            np.broadcast_to(entries, (len(entries), given.count)),
+            self._x,
+            np.broadcast_to(gradient, (given.count, self.split.size)),
+        )
 
-    def state(self, given: Conditional, z: Array) -> State:
-        pull = given.normal.momentum(z)
-        offset = given.normal.solve(pull)
-        return State(given, offset, pull, *self.split.density(given.theta, given.mean + offset))
+    def state(self, given: Conditionals, theta: Array, z: Array) -> State:
+        x = given.x(projected := given.projected(z))
+        log_density, gradient = self.split.density(theta, x)
+        weight = log_density + (np.vecdot(projected, projected) - given.log_det) / 2
+        weight[~np.isfinite(weight)] = -np.inf
+        return State(theta, z, x, log_density, gradient, weight)
 
-    def covariance(self) -> Array:
-        """A first guess at θ's, from the curvature of its marginal."""
-
-        def at(shift: Array) -> float:
-            return self._marginal(self.theta + shift, self._z)
-
-        size, centre = len(self.theta), at(0 * self.theta)
-        steps = np.full(size, 0.05)
-        bends = np.array([2 * centre - at(step) - at(-step) for step in np.diag(steps)])
-        steps = (steps / np.sqrt(bends.clip(1e-9))).clip(1e-4, 1) / 2
-        shifts, curvature = np.diag(steps), np.zeros((size, size))
-        for i, j in zip(*np.tril_indices(size), strict=True):
-            along, across = shifts[i] + shifts[j], shifts[i] - shifts[j]
-            curvature[i, j] = (at(across) + at(-across) - at(along) - at(-along)) / 4
-        curvature = np.nan_to_num(curvature, posinf=0, neginf=0) / np.outer(steps, steps)
-        sizes, axes = np.linalg.eigh(curvature)
-        return axes / sizes.clip(0.25) @ axes.T
-
-    def _marginal(self, theta: Array, z: Array) -> float:
+    def _marginal(self, given: Conditionals, thetas: Array, z: Array) -> Array:
         """θ's log density, up to a constant. It is exact if the approximation is."""
-        try:
-            given = self.given(theta, self._normal)
-        except np.linalg.LinAlgError:
-            return -np.inf
-        return (self.state(given, z).log_weight + self.state(given, -z).log_weight) / 2
+        filled, z = np.resize(thetas, (given.count, thetas.shape[1])), np.tile(z, (given.count, 1))
+        self.condition(given, filled)
+        both = self.state(given, filled, z).log_weight + self.state(given, filled, -z).log_weight
+        return both[: len(thetas)] / 2
 
-    def _best_nearby(self, z: Array) -> tuple[Array, float]:
-        here = self._marginal(self.theta, z)
-
-        def depth(theta: Array) -> float:
-            # Compressed, because far from x₀ one Newton step can miss by any amount.
-            loss = min(here - self._marginal(theta, z), 1e300)
-            return loss if loss < 0 else np.log1p(loss)
-
-        bounds = np.c_[self.theta - REACH, self.theta + REACH]
-        options = {"maxiter": 12, "eps": 1e-4, "ftol": 1e-3, "gtol": 0.02}
-        found = scipy.optimize.minimize(depth, self.theta, bounds=bounds, options=options)
-        return (found.x, here - found.fun) if found.fun < 0 else (self.theta, here)
-
-    def _settle(self, z: Array) -> None:
+    def _settle(self, given: Conditionals, rng: np.random.Generator) -> None:
         """Move x₀ to the mean given θ, with steps that match the spread there."""
-        self._newton()
-        draws = np.transpose([self._normal.solve(self._normal.momentum(own)) for own in z])
+        self._newton(given)
+        mean, shape = given.x(np.zeros(self.split.size)), (given.count, self.split.size)
+        draws = (
+            given.x(given.projected(rng.standard_normal(shape))) for _ in range(SPREAD_BATCHES)
+        )
+        offsets = np.concatenate([x - mean for x in draws]).T
         for k, (form, columns) in enumerate(self._forms):
-            spread = np.sqrt(np.square(columns @ draws).mean(axis=1)).reshape(-1, form.copies)
+            spread = np.sqrt(np.square(columns @ offsets).mean(axis=1)).reshape(-1, form.copies)
             self._steps[k] = spread.clip(1e-6 * form.reach, form.reach)
-        self._newton()
+        self._newton(given)
 
-    def _newton(self) -> None:
+    def _newton(self, given: Conditionals) -> None:
+        theta = self.theta[None]
+
+        def height(step: Array) -> float:
+            return self.split.density(theta, self._x + step)[0][0] + step @ self._correction
+
         for _ in range(NEWTON_STEPS):
             self._measure()
-            self._normal.update(self._entries(self.theta))
-            value, gradient = self.split.density(self.theta, self._x)
-            step = self._normal.solve(gradient + self._correction)
-            if step @ (gradient + self._correction) < 0.05:
+            self.condition(given, theta)
+            if not np.isfinite(given.log_det[0]):
+                raise np.linalg.LinAlgError("The precision is not positive definite.")
+            if given.centre[0] @ given.centre[0] < 0.05:
                 return
-            for _ in range(HALVINGS):
-                if (
-                    self.split.density(self.theta, self._x + step)[0] + step @ self._correction
-                    > value
-                ):
-                    self._x = self._x + step
-                    break
-                step /= 2
-            else:
+            step = given.x(np.zeros(self.split.size))[0] - self._x
+            here, shorter = height(0 * step), (step / 2**k for k in range(HALVINGS))
+            if (found := next((s for s in shorter if height(s) > here), None)) is None:
                 return
+            self._x = self._x + found
 
     def _measure(self) -> None:
         """W and c, at the present x₀ and θ."""
-        split, assembly = self.split, self._assembly
-        values = split.values(self.theta, self._x)
-        self._information, self._totals, self._correction = [], [], np.zeros(split.size)
+        split, assembly, theta = self.split, self._assembly, self.theta[None]
+        information, self._totals, self._correction = [], [], np.zeros(split.size)
         for k, (_, columns) in enumerate(self._forms):
-            curvatures, scores = self._secants(values, k)
-            self._information.append(assembly.of_rows(k, curvatures))
-            self._totals.append(np.einsum("rii->", curvatures))
-            centre = split.scores(values, k, np.zeros_like(scores))
+            (bends,), (scores,) = self._secants(theta, k)
+            information.append(assembly.of_rows(k, _convex(bends)))
+            self._totals.append(_total(bends))
+            centre = split.scores(theta, self._x, k, np.zeros_like(scores))[0]
             self._correction += (scores - centre).ravel() @ columns
-        known = assembly.diagonal(np.sum(self._information, axis=0))[: split.fixed_size]
+        known = assembly.diagonal(np.sum(information, axis=0))[: split.fixed_size]
         steps = np.where(known > 0, known, 1) ** -0.5
-        self._fixed = assembly.of_fixed(split.fixed_precision(self.theta, self._x, steps))
+        fixed = assembly.of_fixed(split.fixed_precision(self.theta, self._x, steps))
+        self._parts = assembly.beside_latent_terms([fixed, *information])
 
-    def _secants(self, values: list[Array], form: int) -> tuple[Array, Array]:
-        """Each row's curvature as (row, class, class), and its mean score as (row, class)."""
+    def _secants(self, theta: Array, form: int) -> tuple[Array, Array]:
+        """Curvatures as (θ, row, class, class), and mean scores as (θ, row, class)."""
         steps = self._steps[form]
         shifts = [steps * unit for unit in np.eye(steps.shape[1])]
         below, above = (
-            np.stack([self.split.scores(values, form, side * s) for s in shifts], axis=1)
+            np.stack([self.split.scores(theta, self._x, form, side * s) for s in shifts], axis=2)
             for side in (-1, 1)
         )
-        bends = np.nan_to_num((below - above) / (2 * steps[..., None]), posinf=0, neginf=0)
-        scores = np.nan_to_num(np.einsum("rii->ri", below + above) / 2, posinf=0, neginf=0)
-        if len(shifts) == 1:  # a heavy tail bends upwards
-            return bends.clip(0), scores
-        sizes, axes = np.linalg.eigh((bends + bends.mT) / 2)
-        return axes * sizes.clip(0)[:, None] @ axes.mT, scores
+        bends = (below - above) / (2 * steps[..., None])
+        return _finite(bends), _finite(np.einsum("trii->tri", below + above) / 2)
 
     def _entries(self, theta: Array) -> Array:
-        values = self.split.values(theta, self._x)
-        entries = self._fixed + self._assembly.of_latent_terms(self.split.prior_weights(values))
-        for k, (information, total) in enumerate(zip(self._information, self._totals, strict=True)):
+        """As (entry, θ)."""
+        scales = np.ones((len(theta), 1 + len(self._totals)))
+        for k, total in enumerate(self._totals):
             if self.split.has_own_parameters and total > 0:
-                information = information * (
-                    np.einsum("rii->", self._secants(values, k)[0]) / total
-                )
-            entries += information
-        return entries
+                scales[:, 1 + k] = _total(self._secants(theta, k)[0]) / total
+        return self._parts @ np.hstack([self.split.prior_weights(theta, self._x), scales]).T
 
     @property
     def _forms(self) -> "zip[tuple[SparseForm, sparse.csr_array]]":
         return zip(self.split.structure.forms, self.split.columns, strict=True)
+
+
+def _convex(bends: Array) -> Array:
+    """A heavy tail bends upwards, which a normal cannot."""
+    if bends.shape[-1] == 1:
+        return bends.clip(0)
+    sizes, axes = np.linalg.eigh((bends + bends.mT) / 2)
+    return axes * sizes.clip(0)[:, None] @ axes.mT
+
+
+def _total(bends: Array) -> Array:
+    return np.einsum("...ii->...i", bends).clip(0).sum(axis=(-2, -1))
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)

@@ -7,6 +7,9 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.samplers.laplace.split import Split
 
 DENSE_SHARE = 0.2  # a column with more of its entries filled is multiplied as a dense one
+# The precision need be positive definite only where x meets the constraints. Raising its diagonal
+# by this share makes it so everywhere.
+JITTER = 1e-14
 
 
 class Assembly:
@@ -35,8 +38,13 @@ class Assembly:
         coords = self._positions(row[is_upper], column[is_upper]), source[is_upper]
         self._of_weights = sparse.csr_array((values[is_upper], coords), (len(self._keys), count))
 
-    def of_latent_terms(self, weights: Array) -> Array:
-        return self._of_weights @ weights
+    def beside_latent_terms(self, parts: list[Array]) -> sparse.csr_array:
+        """What turns the latent terms' weights, and then one for each part, into entries."""
+        scales = np.ones(len(self._keys))
+        scales[self.pattern.indptr[1:] - 1] += JITTER
+        whole = sparse.hstack([self._of_weights, sparse.csr_array(np.transpose(parts))], "csr")
+        whole.data *= np.repeat(scales, np.diff(whole.indptr))
+        return whole
 
     def of_fixed(self, precision: Array) -> Array:
         return self._entries(sparse.coo_array(precision))

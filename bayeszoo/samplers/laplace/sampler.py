@@ -1,26 +1,30 @@
-"""Tuning the chain on one pilot run, and then running one for each of the user's."""
+"""Many short chains, which are laid end to end to make the user's."""
 
 import mmap
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
+from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.forking import map_forked
+from bayeszoo._support.runtime import blocks
+from bayeszoo.graphs.native.routine import LANES
+from bayeszoo.graphs.native.tape import UnsuitableError
 from bayeszoo.samplers.base import BreakdownError, Run, Sampler
 from bayeszoo.samplers.laplace.approximation import Approximation
-from bayeszoo.samplers.laplace.chain import Chain, Tuning
+from bayeszoo.samplers.laplace.chain import Chains, Tuning
+from bayeszoo.samplers.laplace.pilot import warmed_up
 from bayeszoo.samplers.laplace.split import Split
 from bayeszoo.samplers.target import Target
 
-WINDOWS = (15, 15, 30, 60, 120)  # the pilot's sweeps between two tunings
-BURN_IN = 30
-MAX_LEAPS, MAX_SWEEPS = 32, 6
-# A trajectory's chance of acceptance. R-hat over thousands of coefficients needs it high.
-ACCEPTANCE = 0.8
-BLOCK = 50  # draws that are turned into the model's variables at once
+# With fewer numbers in a factor and in the rows, a step's cost is mostly Python's, so that twice
+# the chains share it. With more, two processes each take one batch.
+SMALL_WORK = 4000
+BURN_IN = 4  # draws, in which batches that start as copies go their own ways
+BLOCK = 2**20  # numbers that are turned into the model's variables at once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,81 +39,66 @@ class LaplaceHMC(Sampler):
     def sample(self, target: Target, run: Run) -> xr.DataTree:
         assert target.given.latent_gaussian
         plain = target.in_pymc_coordinates()
+        split = Split(plain, target.given.latent_gaussian())
         try:
-            approximation = Approximation(Split(plain, target.given.latent_gaussian()), run.rng)
-            tuning, starts = self._tuned(approximation, run.rng)
-        except np.linalg.LinAlgError as error:
-            raise BreakdownError.of("The Laplace approximation", target, str(error)) from None
-        examples = plain.named(plain.start[None])
-        draws = {name: _shared((run.total, *own.shape[1:])) for name, own in examples.items()}
-        lp, generators = _shared((run.total,)), run.rng.spawn(run.chains)
+            approximation = Approximation(split, run.rng)
+            is_small = approximation.pattern.filled + split.structure.rows < SMALL_WORK
+            count, batches = (2 * LANES, 1) if is_small else (LANES, 2)
+            chains, tuning = warmed_up(approximation, count, self.effort, run.rng)
+        except (np.linalg.LinAlgError, UnsuitableError) as error:
+            cause = str(error) or "no machine code can run here"
+            raise BreakdownError.of("The Laplace approximation", target, cause) from None
+        length = -(-run.total // (count * batches))
+        examples = {"lp": np.zeros(1), **plain.named(plain.start[None])}
+        kept = {
+            name: _shared((batches, count, length, *own.shape[1:]), _precision(own, run, plain))
+            for name, own in examples.items()
+        }
+        generators, start = (
+            run.rng.spawn(batches),
+            (chains.state.theta.copy(), chains.state.z.copy()),
+        )
 
-        def run_chain(position: int, done: Callable[[int], None]) -> int:
-            rng, before = generators[position], plain.evaluations
-            chain = Chain(approximation, starts[rng.integers(len(starts))], rng)
+        def run_batch(batch: int, done: Callable[[int], None]) -> int:
+            before = plain.evaluations
+            chains.restart(*start, generators[batch])
             for _ in range(BURN_IN * tuning.sweeps):
-                chain.sweep(tuning)
-            points = []
-            for i in range(run.draws):
-                for _ in range(tuning.sweeps):
-                    chain.sweep(tuning)
-                state, end = chain.state, position * run.draws + i + 1
-                lp[end - 1] = state.log_density
-                points.append(approximation.split.point(state.given.theta, state.x))
-                if len(points) == BLOCK or i + 1 == run.draws:
-                    for name, values in plain.named(np.array(points)).items():
-                        draws[name][end - len(points) : end] = values
-                    points.clear()
-                    done(i + 1)
+                chains.sweep(tuning)
+            for block in blocks(length, min(BLOCK // (count * plain.size), 16)):
+                for name, values in _drawn(split, chains, tuning, block.stop - block.start).items():
+                    kept[name][batch, :, block] = values
+                done(min(block.stop * count, run.total // batches))
             return plain.evaluations - before
 
         before = plain.evaluations
-        counts = map_forked(run_chain, range(run.chains), target.runtime, "Laplace HMC", run.total)
+        counts = map_forked(run_batch, range(batches), target.runtime, "Laplace HMC", run.total)
         plain.evaluations = before + sum(counts)
-        return self._trace(
-            plain, run, draws, {"lp": lp}, steps=tuning.leaps, thinning=tuning.sweeps
-        )
-
-    def _tuned(
-        self, approximation: Approximation, rng: np.random.Generator
-    ) -> tuple[Tuning, Array]:
-        """With the pilot's last values of θ."""
-        size, covariance = len(approximation.theta), approximation.covariance()
-        tuning = Tuning(approximation.theta, np.linalg.cholesky(covariance), 2 / np.sqrt(size))
-        chain, seen = Chain(approximation, approximation.theta, rng), list[Array]()
-        for length in WINDOWS:
-            chances = []
-            for _ in range(length * self.effort):
-                chances.append(chain.sweep(tuning))
-                seen.append(chain.state.given.theta)
-            turned, jumped, walked = np.mean(chances, axis=0)
-            recent = np.array(seen[len(seen) // 8 :])
-            trust = len(recent) / (len(recent) + 15 * size)
-            own = np.cov(recent.T, bias=True).reshape(size, size)
-            # The energy's error falls with the square of the step.
-            leaps = (
-                tuning.leaps * np.sqrt((1 - turned) / (1 - ACCEPTANCE)) / max(turned, 0.3) ** 0.5
-            )
-            tuning = replace(
-                tuning,
-                centre=trust * recent.mean(axis=0) + (1 - trust) * approximation.theta,
-                root=np.linalg.cholesky(trust * own + (1 - trust) * covariance),
-                stride=tuning.stride * np.exp(2 * (walked - 0.3)),
-                leaps=int(np.ceil(np.clip(leaps, 1, MAX_LEAPS))),
-                walks=0 if jumped > 0.6 and length >= 60 else (size + 1) // 2,
-            )
-        last = np.array(seen[-length * self.effort :])
-        lag = np.nan_to_num(
-            1 - np.square(np.diff(last, axis=0)).mean(axis=0) / 2 / last.var(axis=0), nan=1
-        ).max()
-        # Enough for a correlation of 0.55 between one draw and the next.
-        sweeps = int(
-            np.clip(np.ceil(np.log(0.55) / np.log(np.clip(lag, 0.01, 0.99))), 1, MAX_SWEEPS)
-        )
-        return replace(tuning, sweeps=sweeps * self.effort), last
+        draws = {k: v.reshape(-1, *v.shape[3:])[: run.total] for k, v in kept.items()}
+        stats = {"lp": draws.pop("lp")}
+        settings = {"steps": tuning.leaps, "thinning": tuning.sweeps}
+        return self._trace(plain, run, draws, stats, inner_chains=count * batches, **settings)
 
 
-def _shared(shape: tuple[int, ...]) -> Array:
+def _drawn(split: Split, chains: Chains, tuning: Tuning, length: int) -> dict[str, Array]:
+    """The model's variables and `lp`, as (chain, draw, ...)."""
+    points, heights = [], []
+    for _ in range(length):
+        for _ in range(tuning.sweeps):
+            chains.sweep(tuning)
+        points.append(split.points(chains.state.theta, chains.state.x))
+        heights.append(chains.state.log_density.copy())
+    named = {"lp": np.concatenate(heights), **split.target.named(np.concatenate(points))}
+    return {k: v.reshape(length, -1, *v.shape[1:]).swapaxes(0, 1) for k, v in named.items()}
+
+
+def _precision(example: Array, run: Run, target: Target) -> type[np.floating]:
+    """Single, for the large variables of a trace that would otherwise be past the limit."""
+    is_too_large = run.total * target.size > limits.STORED_NUMBERS
+    return np.float32 if is_too_large and example.size > target.size / 10 else np.float64
+
+
+def _shared(shape: tuple[int, ...], dtype: type[np.floating]) -> Array:
     """An array that forked chains can fill, so that the draws are never held twice."""
     size = int(np.prod(shape))
-    return np.frombuffer(mmap.mmap(-1, 8 * max(size, 1)), count=size).reshape(shape)
+    memory = mmap.mmap(-1, np.dtype(dtype).itemsize * max(size, 1))
+    return np.frombuffer(memory, dtype, size).reshape(shape)

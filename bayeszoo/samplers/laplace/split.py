@@ -17,12 +17,15 @@ from bayeszoo.graphs.graph import Graph, Tensor
 from bayeszoo.graphs.log_density import stated_log_densities
 from bayeszoo.graphs.problem import LatentGaussian, SparseForm
 from bayeszoo.graphs.structure import frozen, thawed
+from bayeszoo.samplers.evaluation.gradient import GradientEvaluator
 from bayeszoo.samplers.evaluation.layout import Layout
 from bayeszoo.samplers.target import Target
 
 
 class Split:
     """x has the fixed coefficients and then the latent terms, with all of a constrained one.
+
+    Values of θ come in batches, as (chain, element).
 
     Args:
         target: In PyMC's own coordinates. Its density alone defines the posterior.
@@ -51,19 +54,20 @@ class Split:
         pairs = zip(variables, self._transforms, strict=True)
         self._x_layout = Layout([t.values_of(start[rv]) if t else start[rv] for rv, t in pairs])
         self.start = _flat(self._theta_layout.examples), _flat(self._x_layout.examples)
-        density = self._graph([], sum(target.graphs.terms)).stabilised(checked=False)
-        self._density = _only(density.with_gradient(), range(1 + len(variables)))
+        self._density = self._evaluator(sum(target.graphs.terms))
 
         used = set(ancestors([structure.log_likelihood], blockers=target.free))
         self.has_own_parameters = any(rv in used and rv not in sizes for rv in target.free)
         (likelihood,) = model.replace_rvs_by_values([structure.log_likelihood])
-        scores = self._gradient_in([form.shift for form in forms], likelihood)
-        self._scores = [_only(scores, [1 + k]) for k in range(len(forms))]
+        count, shifts = len(self._thetas), [form.shift for form in forms]
+        scores, first = self._gradient_in(shifts, likelihood), 1 + count + len(variables)
+        self._scores = [self._of_thetas(_only(scores, [first + k])) for k in range(len(forms))]
         weights = pt.concatenate([block.weights for block in structure.priors.values()])
-        self._weights = self._graph([], model.replace_rvs_by_values([weights])[0]).function()
+        self._weights = self._of_thetas(self._graph([], model.replace_rvs_by_values([weights])[0]))
         if fixed:
             prior = sum(term.sum() for term in stated_log_densities(model, fixed))
-            self._prior_gradient = _only(self._gradient_in([], prior), range(1, 1 + len(fixed)))
+            wanted = range(1 + count, 1 + count + len(fixed))
+            self._prior_gradient = _only(self._gradient_in([], prior), wanted).function()
 
     @property
     def constraints(self) -> Array:
@@ -71,37 +75,35 @@ class Split:
         parts = (block.constraints for block in self.structure.priors.values())
         return linalg.block_diag(np.empty((self.fixed_size, 0)), *parts)
 
-    def point(self, theta: Array, x: Array) -> Array:
+    def points(self, theta: Array, x: Array) -> Array:
         """In the target's coordinates."""
-        values = dict(zip([*self._variables, *self._thetas], self.values(theta, x), strict=True))
+        values = dict(zip([*self._thetas, *self._variables], self._values(theta, x), strict=True))
         pairs = zip(self._variables, self._transforms, strict=True)
         values |= {rv: transform.free_of(values[rv]) for rv, transform in pairs if transform}
-        return _flat([values[rv] for rv in self.target.free])
+        return np.hstack([values[rv].reshape(len(x), -1) for rv in self.target.free])
 
-    def density(self, theta: Array, x: Array) -> tuple[float, Array]:
-        """The log posterior, and its gradient in x."""
-        self.target.evaluations += 1
-        value, *gradients = self._density(*self.values(theta, x))
-        return float(value), _flat(gradients)
+    def density(self, theta: Array, x: Array) -> tuple[Array, Array]:
+        """The log posterior and its gradient in x, at one x or at one for each θ."""
+        self.target.evaluations += len(theta)
+        x = np.broadcast_to(x, (len(theta), self.size))
+        values, gradients = self._density.at_many(np.hstack([theta, x]))
+        return values, gradients[:, theta.shape[1] :]
 
-    def values(self, theta: Array, x: Array) -> list[Array]:
-        return [*self._x_layout.unflatten(x), *self._theta_layout.unflatten(theta)]
+    def prior_weights(self, theta: Array, x: Array) -> Array:
+        return self._weights(*self._values(theta, x))[0]
 
-    def prior_weights(self, values: Sequence[Array]) -> Array:
-        return self._weights(*values)[0]
-
-    def scores(self, values: Sequence[Array], form: int, shift: Array) -> Array:
+    def scores(self, theta: Array, x: Array, form: int, shift: Array) -> Array:
         """The log likelihood's derivative in one linear predictor, once that is shifted."""
         shifts = [np.zeros((len(shift), own.copies)) for own in self.structure.forms]
         shifts[form] = shift
-        return self._scores[form](*shifts, *values)[0]
+        return self._scores[form](*self._values(theta, x), *shifts)[0]
 
     def fixed_precision(self, theta: Array, x: Array, steps: Array) -> Array:
-        """The curvature of the fixed coefficients' log prior, over these steps."""
+        """The curvature of the fixed coefficients' log prior at one θ, over these steps."""
 
         def gradient(shift: Array) -> Array:
             moved = np.r_[x[: self.fixed_size] + shift, x[self.fixed_size :]]
-            return np.concatenate(self._prior_gradient(*self.values(theta, moved)), axis=None)
+            return np.concatenate(self._prior_gradient(*self._values(theta, moved)), axis=None)
 
         bends = [(gradient(-step) - gradient(step)) / 2 for step in np.diag(steps)]
         scaled = np.reshape(bends, (len(steps),) * 2) * steps
@@ -113,36 +115,46 @@ class Split:
         blank = {rv: sparse.csr_array((height, s.stop - s.start)) for rv, s in self.spans.items()}
         return sparse.hstack(list({**blank, **form.columns}.values()), "csr")
 
-    def _gradient_in(self, first: list[Tensor], total: Tensor) -> Graph:
-        """The total and its gradients, as a function of these arguments and then the values."""
-        return self._graph(first, total).stabilised(checked=False, simplified=False).with_gradient()
+    def _values(self, theta: Array, x: Array) -> list[Array]:
+        return [*self._theta_layout.unflatten(theta), *self._x_layout.unflatten(x)]
 
-    def _graph(self, first: list[Tensor], output: Tensor) -> Graph:
+    def _evaluator(self, log_density: Tensor) -> GradientEvaluator:
+        """No move needs the gradient in θ, so zeros stand for it."""
+        graph = self._graph([], log_density).stabilised(checked=False).with_gradient()
+        inputs, (value, *gradients) = thawed(graph.structure)
+        count = len(self._thetas)
+        outputs = [value, *map(pt.zeros_like, inputs[:count]), *gradients[count:]]
+        layout = Layout([*self._theta_layout.examples, *self._x_layout.examples])
+        graph = replace(graph, structure=frozen(inputs, outputs))
+        return GradientEvaluator(graph, layout, _flat(self.start))
+
+    def _of_thetas(self, graph: Graph) -> Function:
+        return graph.batched(len(self._thetas)).function()
+
+    def _gradient_in(self, last: list[Tensor], total: Tensor) -> Graph:
+        """The total and its gradients, as a function of the values and then these arguments."""
+        return self._graph(last, total).stabilised(checked=False, simplified=False).with_gradient()
+
+    def _graph(self, last: list[Tensor], output: Tensor) -> Graph:
         """It takes a constrained variable's own values, since x already meets the constraints."""
-        arguments = [
-            self.target.model.rvs_to_values[rv] for rv in (*self._variables, *self._thetas)
-        ]
-        own = {
-            v: pt.tensor(shape=like.shape)
-            for v, like, t in zip(
-                arguments, self._x_layout.examples, self._transforms, strict=False
-            )
-            if t
-        }
+        values = self.target.model.rvs_to_values
+        arguments = [values[rv] for rv in (*self._thetas, *self._variables)]
+        each = zip(self._variables, self._x_layout.examples, self._transforms, strict=True)
+        own = {values[rv]: pt.tensor(shape=like.shape) for rv, like, t in each if t}
         embedded = {
             v: own[v.owner.inputs[0]]
             for v in ancestors([output])
             if v.owner and isinstance(v.owner.op, Embedding)
         }
         output = graph_replace(output, embedded, strict=False)
-        return Graph.of([*first, *(own.get(v, v) for v in arguments)], [output])
+        return Graph.of([*(own.get(v, v) for v in arguments), *last], [output])
 
 
 def _flat(parts: Sequence[Array]) -> Array:
     return np.concatenate(parts, axis=None, dtype=float)
 
 
-def _only(graph: Graph, wanted: Sequence[int]) -> Function:
-    """A function that computes no more than these outputs."""
+def _only(graph: Graph, wanted: Sequence[int]) -> Graph:
+    """With no more than these outputs."""
     inputs, outputs = thawed(graph.structure)
-    return replace(graph, structure=frozen(inputs, [outputs[i] for i in wanted])).function()
+    return replace(graph, structure=frozen(inputs, [outputs[i] for i in wanted]))
