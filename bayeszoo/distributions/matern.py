@@ -1,68 +1,56 @@
-"""A Matérn process at the nodes of a lattice, on a line or in a plane.
+"""A Matérn process at the nodes of a mesh, on a line or in a plane.
 
-The process solves (κ² − Δ) f = white noise, which gives it the smoothness ν = 3/2 on a line and
+The process solves τ (κ² − Δ) f = white noise, which gives it the smoothness ν = 3/2 on a line and
 ν = 1 in a plane. With the finite elements of Lindgren, Rue and Lindström (2011), its values at the
 nodes have the sparse precision
 
     Q = τ² (κ²C + G) C⁻¹ (κ²C + G),
 
-where the diagonal C holds each node's share of space, and G is the stiffness matrix. On a lattice
-the eigenvalues λ of C⁻¹G are sums of those along each axis, and with its eigenvectors v,
-
-    log |Q| = n log τ² + log |C| + 2 Σ log(κ² + λ),    Var f(node) = Σ v(node)² / τ² (κ² + λ)².
-
-τ is set so that the middle node's variance is sd², and κ = √(2ν) / length.
+where the diagonal C holds each node's share of space, and G is the stiffness matrix. Here
+κ = √(2ν) / length, and 1 / τ² is 4 κ³ sd² on a line and 4π κ² sd² in a plane.
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy import linalg, sparse
+from scipy import sparse, special
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.distributions.fields import Hyperparameters, Precision
+from bayeszoo.distributions.mesh import Mesh
+from bayeszoo.distributions.sparse_normal import normal_on
 from bayeszoo.graphs.graph import Tensor
 
 SMOOTHNESS = {1: 1.5, 2: 1.0}
+# The gap between the logs of the eigenvalues that stand for a mesh's own.
+SPECTRAL_GAP = 0.8
 
-# By the number of axes, c in `lost_share`.
-_LOSS = {1: 2 / 45, 2: 0.17}
 
+def lost_shares(points: Array, corners: Array, weights: Array, length: float) -> Array:
+    """The share of the variance that each point loses, if the process runs straight to it.
 
-def lost_share(axes: int, cell: float, length: float) -> float:
-    """The share of the variance that is lost, on average, by running straight between nodes.
-
-    It is c (κ × cell)^2ν, from the first term of the covariance that is not a polynomial.
+    Args:
+        corners: The nodes of its cell, as (point, corner, axis), which have these `weights`.
     """
-    power = 2 * SMOOTHNESS[axes]
-    return float(min(_LOSS[axes] * (np.sqrt(power) * cell / length) ** power, 1))
+    nu = SMOOTHNESS[points.shape[1]]
+    places = np.concatenate([points[:, None], corners], axis=1)
+    x = np.linalg.norm(places[:, :, None] - places[:, None], axis=3) * np.sqrt(2 * nu) / length
+    correlations = 2 ** (1 - nu) / special.gamma(nu) * (x + 1e-9) ** nu * special.kv(nu, x + 1e-9)
+    error = np.c_[-np.ones(len(points)), weights]
+    return np.einsum("pi,pij,pj->p", error, correlations, error).clip(0)
 
 
 class Matern(Precision):
-    """Of `sd` and `length`. The last axis runs fastest through the nodes.
+    """Of `sd` and `length`, on a mesh that measures in a `unit` as long as the data's side."""
 
-    Args:
-        axes: The places of the nodes along each.
-        cell: The usual gap between them. It is the unit within, so that no power overflows.
-    """
-
-    def __init__(self, axes: Sequence[Array], cell: float) -> None:
-        masses, stiffnesses, eigenvalues, middles = zip(
-            *(_axis(np.diff(nodes) / cell) for nodes in axes), strict=True
-        )
-        self._mass, stiffness = reduce(np.kron, masses), stiffnesses[0]
-        if len(axes) == 2:
-            across, along = map(sparse.diags_array, masses)
-            stiffness = sparse.kron(stiffness, along) + sparse.kron(across, stiffnesses[1])
-        squared = stiffness @ sparse.diags_array(1 / self._mass) @ stiffness
-        super().__init__(len(self._mass), [stiffness, squared])
-        for matrix in self.matrices:
-            matrix.eliminate_zeros()
-        self._eigenvalues = reduce(np.add.outer, eigenvalues).ravel()
-        self._at_middle = reduce(np.kron, middles) ** 2
-        self._kappa_by_length = np.sqrt(2 * SMOOTHNESS[len(axes)]) * cell
+    def __init__(self, mesh: Mesh, unit: float) -> None:
+        self._mass, self._stiffness, self._axes = mesh.mass, mesh.stiffness, mesh.axes
+        squared = self._stiffness @ sparse.diags_array(1 / self._mass) @ self._stiffness
+        super().__init__(len(self._mass), [self._stiffness, squared])
+        self._span = np.ptp(mesh.nodes)
+        self._kappa_by_length = np.sqrt(2 * SMOOTHNESS[mesh.axes]) * unit
 
     def weights(self, theta: Hyperparameters) -> Sequence[Tensor]:
         kappa2, tau2 = self._squares(theta)
@@ -73,23 +61,33 @@ class Matern(Precision):
         return tau2 * kappa2**2 * self._mass
 
     def log_det(self, theta: Hyperparameters) -> Tensor:
-        kappa2, tau2 = self._squares(theta)
-        spectrum = pt.log(kappa2 + self._eigenvalues).sum()
+        (kappa2, tau2), (eigenvalues, counts) = self._squares(theta), self._spectrum
+        spectrum = pt.sum(counts * pt.log(kappa2 + eigenvalues))
         return self.size * pt.log(tau2) + np.log(self._mass).sum() + 2 * spectrum
 
     def _squares(self, theta: Hyperparameters) -> tuple[Tensor, Tensor]:
         """Of κ and τ."""
-        kappa2 = pt.sqr(self._kappa_by_length / theta["length"])
-        variance = pt.sum(self._at_middle / pt.sqr(kappa2 + self._eigenvalues))
-        return kappa2, variance / pt.sqr(theta["sd"])
+        kappa = self._kappa_by_length / theta["length"]
+        of_unit_sd = 4 * kappa**3 if self._axes == 1 else 4 * np.pi * kappa**2
+        return pt.sqr(kappa), 1 / (of_unit_sd * pt.sqr(theta["sd"]))
 
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        """Some μ and their counts n, such that log |κ² + C⁻¹G| = Σ n log(κ² + μ) at every κ.
 
-def _axis(gaps: Array) -> tuple[Array, sparse.sparray, Array, Array]:
-    """C's diagonal, G, the eigenvalues, and the eigenvectors at the middle node."""
-    mass = (np.r_[0, gaps] + np.r_[gaps, 0]) / 2
-    own, between = np.r_[0, 1 / gaps] + np.r_[1 / gaps, 0], -1 / gaps
-    stiffness = sparse.diags_array([between, own, between], offsets=[-1, 0, 1])
-    values, vectors = linalg.eigh_tridiagonal(own / mass, between / np.sqrt(mass[1:] * mass[:-1]))
-    values[0] = 0  # a constant's, but for rounding
-    middle = len(mass) // 2
-    return mass, stiffness, values, vectors[middle] / np.sqrt(mass[middle])
+        The eigenvalues of C⁻¹G would do, but cost the cube of the nodes. The sum is so smooth in
+        log κ that a few dozen μ match it, with counts fitted to as many sparse factorisations.
+        """
+        low = -2 * np.log(self._span) - 1
+        high = np.log(np.max(abs(self._stiffness).sum(axis=1) / self._mass)) + 2
+        eigenvalues = np.r_[0, np.exp(np.arange(low, high, SPECTRAL_GAP))]
+        squares = np.exp(np.arange(low - 3, high + 3, SPECTRAL_GAP))
+        upper = sparse.triu(self._stiffness, format="csc")
+        masses = np.zeros(upper.nnz)
+        masses[upper.indptr[1:] - 1] = self._mass
+        stiffness, upper.data = upper.data, upper.data + masses
+        normal, found = normal_on(upper, np.empty((self.size, 0))), []
+        for kappa2 in squares:
+            normal.update(stiffness + kappa2 * masses)
+            found.append(normal.log_det - np.log(self._mass).sum())
+        return eigenvalues, np.linalg.lstsq(np.log(squares[:, None] + eigenvalues), found)[0]

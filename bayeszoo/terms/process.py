@@ -1,7 +1,7 @@
 """`gp(x)` and `gp(east, north)`: a Matérn process, whose size and length are inferred.
 
-It is held at the nodes of a lattice, and runs straight between them. The cells are even over the
-data and for `reach` beyond. Then they grow, which puts the lattice's edge too far away to matter.
+It is held at the nodes of a mesh, and runs straight between them. In a plane the places themselves
+are nodes, so the mesh is finest where the rows can show most. Beyond `reach`, the cells grow.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,8 @@ import pymc as pm
 from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
-from bayeszoo.distributions.matern import SMOOTHNESS, Matern, lost_share
+from bayeszoo.distributions.matern import SMOOTHNESS, Matern, lost_shares
+from bayeszoo.distributions.mesh import Mesh, line_around, plane_around, spread_out
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding
 from bayeszoo.formula.expressions import Expression
@@ -27,40 +28,46 @@ from bayeszoo.terms.field import Field
 from bayeszoo.terms.latent import Hyperparameter, Latent
 
 # By the number of columns. The reach is a share of the data's longest side, and so is the length.
-DEFAULT_CELLS, MAX_CELLS = {1: 200, 2: 40}, {1: 1000, 2: 100}
 DEFAULT_REACH, USUAL_LENGTH = {1: 0.5, 2: 0.1}, 0.2
-MIN_CELLS, MAX_NODES = 4, {1: 4_000, 2: 20_000}
+MAX_NODES = {1: 4_000, 2: 20_000}
+# Cells along that side: what k= may be, the fewest by default, and the most between the places.
+MIN_CELLS, MAX_CELLS, DEFAULT_CELLS, MAX_EMPTY_CELLS = 4, 1000, {1: 200, 2: 40}, 80
+# By default, so many places may be nodes. Up to the second number, more nodes are put between them.
+DEFAULT_PLACES, FEW_PLACES, NEAR = 1500, 400, 0.5
+# If no point is further than this many cells from a node, there is about one node to a square cell.
+COVERING = 0.8
 MIN_PLACES = 4
 # Sides that differ by more are hardly in one unit.
 MAX_ELONGATION = 30
-# Beyond the reach, each cell is so many times the last, until they span so many longest sides.
-GROWTH, BORDER = 2.5, 1.5
 # A length of fewer cells is not followed well.
 CELLS_IN_LENGTH = 3
-# Estimates move too: by up to 0.8 sd, on the depths of earthquakes, where this figure is 1.2.
+# The most that intervals for the process at the rows should be wider than they are.
 MAX_WIDENING = 1.05
 CHECKED = 400  # rows, and draws
 
 
-def lattice_places(
+def mesh_places(
     *inputs: Any, k: int | None = None, reach: float | None = None, _state: dict[str, Any]
 ) -> Array:
-    """The points, as (row, column). The training rows also lay out the lattice."""
+    """The points, as (row, column). The training rows also lay out the mesh."""
     if len(inputs) not in SMOOTHNESS or any(isinstance(x, pd.Categorical) for x in inputs):
         raise ValueError("gp takes one or two columns of numbers")
     points = np.column_stack([np.asarray(column, dtype=float) for column in inputs])
     if not np.isfinite(points).all():
         raise ValueError("its input is not finite on every row")
     if not _state:
-        _state.update(_lattice(points, DEFAULT_CELLS[len(inputs)] if k is None else k, reach))
+        _state.update(_layout(points, k, reach))
     return points
 
 
 class Process(Term):
-    """Its `cell`, its `reach` and the data's longest `side` are in the columns' unit."""
+    """Its `reach` and the data's longest `side` are in the columns' unit.
+
+    The mesh measures from the data's middle, in that side, so that no power overflows.
+    """
 
     function, stem, is_curve, is_local = "gp", "process", True, True
-    evaluation = Function(lattice_places, learns=True)
+    evaluation = Function(mesh_places, learns=True)
     properties = Property.TRUE_LIKELIHOOD | Property.INDEPENDENT_ROWS | Property.PARAMETRIC
 
     @property
@@ -78,13 +85,14 @@ class Process(Term):
     def learn(self, training: Evaluated) -> None:
         points = training.basis(self.call)
         state = training.transforms[self.label]
-        self.cell, self.reach, self._axes = state["cell"], state["reach"], state["nodes"]
+        self.reach, self._mesh = state["reach"], Mesh(np.asarray(state["nodes"]))
+        self._cells, self._empty_cells = state["cells"], state["empty_cells"]
         self._low, self._high = points.min(axis=0), points.max(axis=0)
         self.side = float((self._high - self._low).max())
         first = self.predictors[0]
         is_date = first.is_column and training.table[first.columns[0]].dtype.kind == "M"
         self._unit = "days" if is_date else f"the unit of {first.label}"
-        self._precision = Matern(self._axes, self.cell)
+        self._precision = Matern(self._mesh, self.side)
         units, weights = self._corners(points)
         self._shares = np.bincount(units.ravel(), weights.ravel(), self._precision.size)
         self._shares /= len(points)
@@ -93,7 +101,7 @@ class Process(Term):
         points = rows.basis(self.call)
         beyond = np.maximum(self._low - points, points - self._high).max(axis=0, initial=0)
         # A slope is found by nudging a row, which may stand at the very end.
-        if beyond.max() > self.reach + self.cell / 100:
+        if beyond.max() > self.reach + self.side / 1000:
             raise InputError(
                 f"{self.label} reaches {self.reach:.4g} beyond its data, in {self._unit}, but a "
                 f"row lies {beyond.max():.4g} beyond them in "
@@ -125,63 +133,77 @@ class Process(Term):
         return sum(corners, start=-(self._shares @ values)[:, None])
 
     def findings(self, rows: Rows, draws: Mapping[str, Array]) -> Iterator[Finding]:
-        """What the lattice loses matters if it is large beside what these rows leave unsure."""
+        """What the mesh loses matters if it is large beside what these rows leave unsure."""
         sd, length = (float(np.median(draws[f"{self.name}_{key}"])) for key in ("sd", "length"))
-        axes, values = len(self._axes), draws[self.name]
+        axes, values, rows = self._mesh.axes, draws[self.name], rows[:: len(rows) // CHECKED + 1]
         some = {self.name: values[:: len(values) // CHECKED + 1]}
-        unsure = np.median(self.curve(rows[:: len(rows) // CHECKED + 1], some).var(axis=0))
-        lost = sd**2 * lost_share(axes, self.cell, length) / unsure
-        is_short, widening = length < CELLS_IN_LENGTH * self.cell, float(np.sqrt(1 + lost))
+        unsure = np.median(self.curve(rows, some).var(axis=0))
+        units, weights = (rows.arrays[f"{self.name}_{part}"] for part in ("units", "weights"))
+        corners = self.side * self._mesh.nodes[units.astype(int)]
+        points = np.einsum("rc,rca->ra", weights, corners)
+        lost = sd**2 * lost_shares(points, corners, weights, length).mean() / unsure
+        cell, widening = self.side / self._empty_cells, float(np.sqrt(1 + lost))
+        is_short = length < CELLS_IN_LENGTH * cell
         if not is_short and widening < MAX_WIDENING:
             return
-        # With room to spare, since a finer lattice often finds a shorter length.
-        finer = max(
-            (lost / 0.05) ** (0.5 / SMOOTHNESS[axes]), 2 * CELLS_IN_LENGTH * self.cell / length
-        )
-        cells, most = round(self.side / self.cell), MAX_CELLS[axes]
-        advice = f"Set k={min(int(np.ceil(cells * finer)), most)} in gp(), which takes longer."
+        # With room to spare, since a finer mesh often finds a shorter length.
+        finer = (lost / 0.05) ** (0.5 / SMOOTHNESS[axes])
+        wanted = max(self._cells * max(finer, 1), 2 * CELLS_IN_LENGTH * self.side / length)
+        now = self._empty_cells if is_short else self._cells
+        most = MAX_EMPTY_CELLS if is_short and axes == 2 else MAX_CELLS
+        advice = f"Set k={min(int(np.ceil(wanted)), MAX_CELLS)} in gp(), which takes longer."
         yield Finding(
             "coarse_lattice",
-            f"The lattice of {self.label} is coarse for these data: its cells are {self.cell:.3g} "
+            f"The mesh of {self.label} is coarse for these data: its cells are up to {cell:.3g} "
             f"wide, and they want a length of about {length:.3g}{', or less' * is_short}. Finer "
             "detail passes for noise, so estimates at single places may be off, and their "
             f"intervals are too narrow{'' if is_short else f', by about {1 - 1 / widening:.0%}'}. "
-            + (advice if cells < most else "Fit smaller parts of the range."),
+            + (advice if now < most else "Fit smaller parts of the range."),
         )
 
     def _corners(self, points: Array) -> tuple[Array, Array]:
-        """The nodes of each point's cell and their weights, both as (row, corner)."""
-        units, weights = np.zeros((len(points), 1), np.int64), np.ones((len(points), 1))
-        for nodes, x in zip(self._axes, points.T[..., None], strict=True):
-            lower = np.searchsorted(nodes, x, side="right") - 1
-            share = (x - nodes[lower]) / (nodes[lower + 1] - nodes[lower])
-            units = np.hstack([units * len(nodes) + lower + step for step in (0, 1)])
-            weights = np.hstack([weights * (1 - share), weights * share])
-        return units, weights
+        return self._mesh.corners((points - (self._low + self._high) / 2) / self.side)
 
 
-def _lattice(points: Array, cells: Any, reach: Any) -> dict[str, Any]:
-    count, sides = points.shape[1], np.ptp(points, axis=0)
-    if np.ndim(cells) or cells not in range(MIN_CELLS, MAX_CELLS[count] + 1):
-        raise ValueError(f"k= counts its cells, from {MIN_CELLS} to {MAX_CELLS[count]:,}")
+def _layout(points: Array, k: Any, reach: Any) -> dict[str, Any]:
+    """With the cells along the longest side, where the rows are and where they are not."""
+    axes, sides, places = points.shape[1], np.ptp(points, axis=0), np.unique(points, axis=0)
+    _require_usable(places, k, reach)
+    side = float(sides.max())
+    reach = float(DEFAULT_REACH[axes] * side if reach is None else reach)
+    places, halves = (places - points.min(axis=0) - sides / 2) / side, (sides / 2 + reach) / side
+    if axes == 1:
+        cells = empty = k or int(np.clip(len(places), DEFAULT_CELLS[1], MAX_CELLS))
+        _require_few(axes, 2 * halves[0] * cells)
+        nodes = line_around(halves[0], 1 / cells)
+    else:
+        empty = min(k, MAX_EMPTY_CELLS) if k else DEFAULT_CELLS[2]
+        _require_few(axes, np.prod(2 * halves * empty))
+        most = MAX_NODES[2] + 1 if k else DEFAULT_PLACES
+        chosen, gap = spread_out(places, COVERING / (k or MAX_CELLS), most)
+        _require_few(axes, len(chosen))
+        cells = k or round(COVERING / max(gap, COVERING / MAX_CELLS))
+        near = NEAR if cells == MAX_CELLS and len(chosen) <= FEW_PLACES else np.inf
+        nodes = plane_around(chosen, halves, COVERING / empty, near)
+    _require_few(axes, len(nodes))
+    return {"cells": cells, "empty_cells": empty, "reach": reach, "nodes": nodes}
+
+
+def _require_usable(places: Array, k: Any, reach: Any) -> None:
+    sides = np.ptp(places, axis=0)
+    if k is not None and (np.ndim(k) or k not in range(MIN_CELLS, MAX_CELLS + 1)):
+        raise ValueError(f"k= counts its cells, from {MIN_CELLS} to {MAX_CELLS:,}")
     if reach is not None and (not isinstance(reach, int | float) or not 0 <= reach < np.inf):
         raise ValueError("reach= is a distance of zero or more, in the unit of its columns")
-    if len(np.unique(points, axis=0)) < MIN_PLACES:
+    if len(places) < MIN_PLACES:
         raise ValueError(f"a process needs {MIN_PLACES} or more distinct places")
     if sides.max() > MAX_ELONGATION * sides.min():
         raise ValueError(
             f"its columns must be in one unit, but one spans {sides[0]:.4g} and the other "
             f"{sides[1]:.4g}. For unlike columns use te(), and along a narrow strip one column"
         )
-    cell = float(sides.max() / cells)
-    reach = float(DEFAULT_REACH[count] * sides.max() if reach is None else reach)
-    even = np.ceil(sides / cell - 1e-9) + 2 * np.ceil(reach / cell - 1e-9)
-    gaps = GROWTH ** np.arange(1, 20)
-    border = gaps[: np.searchsorted(gaps.cumsum(), BORDER * cells) + 1].cumsum()
-    size = np.prod(even + 1 + 2 * len(border))
-    limits.require_within(MAX_NODES[count], size, "Nodes of gp()", "Lower its k= or its reach=.")
-    nodes = [
-        low + side / 2 + cell * (np.r_[-border[::-1], np.arange(n + 1), n + border] - n / 2)
-        for low, side, n in zip(points.min(axis=0), sides, even, strict=True)
-    ]
-    return {"cell": cell, "reach": reach, "nodes": nodes}
+
+
+def _require_few(axes: int, nodes: float) -> None:
+    advice = "Lower its k= or its reach=."
+    limits.require_within(MAX_NODES[axes], int(min(nodes, 1e18)), "Nodes of gp()", advice)

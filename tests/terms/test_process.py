@@ -9,7 +9,7 @@ from scipy import sparse, special, stats
 from scipy.sparse.linalg import splu
 
 import bayeszoo as bz
-from bayeszoo.distributions.matern import lost_share
+from bayeszoo.distributions.matern import lost_shares
 from bayeszoo.graphs.graph import evaluate
 from tests.helpers import codes, message
 
@@ -67,7 +67,7 @@ def fit():
 
 
 def assert_matches_dense(fit, table, response, new, off_by):
-    """`off_by` is what the lattice may cost, in posterior sds, beside the Monte Carlo error."""
+    """`off_by` is what the mesh may cost, in posterior sds, beside the Monte Carlo error."""
     exact, spread = dense_posterior(
         table[list(new)].to_numpy(), table[response].to_numpy(float), new.to_numpy()
     )
@@ -97,13 +97,14 @@ def test_a_full_run_matches_it_closely():
 
 @pytest.mark.slow
 @pytest.mark.exhaustive
-def test_a_surface_is_near_the_dense_process_and_says_how_near():
-    """The noise is small here, so what the lattice loses shows in sigma."""
-    fit = bz.fit(bz.Linear("depth ~ gp(long, lat)"), quakes(), draws=400, seed=1)
-    new = pd.DataFrame({"long": [181, 167, 175, 185, 189], "lat": [-20, -14, -30, -25, -12]})
-    assert_matches_dense(fit, quakes(), "depth", new, off_by=0.7)
-    assert "by about" in message(fit, "coarse_lattice")
-    assert "coarse_lattice" in [finding.code for finding in fit.verdict.concerns]
+def test_a_surface_matches_the_dense_process_at_its_places_and_between_them():
+    """The places are clustered and the noise is small, so even cells would lose much."""
+    fit = bz.fit(bz.Linear("depth ~ gp(long, lat)"), quakes(), seed=1)
+    far = pd.DataFrame({"long": [181, 167, 175, 185, 189], "lat": [-20, -14, -30, -25, -12]})
+    new = pd.concat([far, quakes()[["long", "lat"]]], ignore_index=True)
+    assert_matches_dense(fit, quakes(), "depth", new, off_by=0.2)
+    assert fit.verdict.ok
+    assert "coarse_lattice" not in codes(fit)
 
 
 @pytest.mark.parametrize(("term", "error"), [("gp(long)", 0.03), ("gp(long, lat)", 0.06)])
@@ -118,7 +119,7 @@ def test_the_prior_is_materns_out_to_its_reach(term, error):
     parts = pt.stack(precision.weights(theta)), precision.diagonal(theta), precision.log_det(theta)
     weights, diagonal, log_det = evaluate([*parts])
     factors = splu(sparse.csc_array(precision.matrix(weights, diagonal)))
-    assert log_det == pytest.approx(np.log(np.abs(factors.U.diagonal())).sum())
+    assert log_det == pytest.approx(np.log(np.abs(factors.U.diagonal())).sum(), abs=0.005)
 
     rows = np.zeros((len(table), precision.size))
     np.put_along_axis(rows, arrays["process_0_units"], arrays["process_0_weights"], axis=1)
@@ -130,12 +131,32 @@ def test_the_prior_is_materns_out_to_its_reach(term, error):
 
 @pytest.mark.parametrize("axes", [1, 2])
 def test_the_lost_share_is_the_error_of_running_straight(axes):
-    corners = np.indices((2,) * axes).reshape(axes, -1).T
-    points = (np.indices((20,) * axes).reshape(axes, -1).T + 0.5) / 20
-    weights = (1 - np.abs(points[:, None] - corners)).prod(axis=2)
-    excess = weights @ matern(corners, corners, 30) - 2 * matern(points, corners, 30)
-    error = 1 + (weights * excess).sum(axis=1).mean()
-    assert lost_share(axes, 1, 30) == pytest.approx(error, rel=0.07)
+    rng = np.random.default_rng(0)
+    corners, weights = rng.normal(size=(axes + 1, axes)), rng.dirichlet(np.ones(axes + 1))
+    places = np.r_[[weights @ corners], corners]
+    values = rng.multivariate_normal(np.zeros(axes + 2), matern(places, places, 2), 20_000)
+    (share,) = lost_shares(places[:1], corners[None], weights[None], 2)
+    assert share == pytest.approx(np.var(values[:, 0] - values[:, 1:] @ weights), rel=0.04)
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        np.indices((9, 9)).reshape(2, -1).T * 1e3 + 5e6,
+        np.linspace([0, 0], [1, 1], 30),
+        np.array([[0, 0], [1e-9, 0], [0, 1e-3], [1, 1], [1, 0.5]]),
+    ],
+    ids=["grid", "transect", "close"],
+)
+def test_awkward_places_are_nodes_of_a_sound_mesh(places):
+    table = pd.DataFrame(places, columns=["east", "north"]).assign(y=np.arange(len(places)))
+    design = bz.Linear("y ~ gp(east, north)").design(table)
+    weights = design.training.arrays["process_0_weights"]
+    np.testing.assert_allclose(weights.max(axis=1), 1, atol=1e-3)
+    mesh = design.special[0]._mesh
+    slope = mesh.nodes @ [3, 4]
+    assert slope @ mesh.stiffness @ slope == pytest.approx(25 * mesh.mass.sum())
+    assert mesh.stiffness.max() < 10  # a sliver's would be far more
 
 
 def test_the_priors_follow_the_units():
@@ -189,7 +210,7 @@ def test_a_saved_process_predicts_the_same(fit, tmp_path):
         ("gp(mag, depth)", "in one unit"),
         ("gp(I(long > 180))", "distinct places|numbers"),
         ("gp(long, k=2.5)", "counts its cells"),
-        ("gp(long, lat, k=500)", "from 4 to 100"),
+        ("gp(long, lat, k=5000)", "from 4 to 1,000"),
         ("gp(long, reach=-1)", "zero or more"),
         ("gp(long, lat, reach=1e9)", "Nodes of gp"),
         ("gp(long, by=mag)", "the form is"),

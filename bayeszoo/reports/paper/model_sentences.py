@@ -36,7 +36,7 @@ from bayeszoo.terms.measurement_error import MeasurementError
 _SPECIAL = {
     "s": "a penalised spline in {}",
     "te": "a tensor-product spline in {}",
-    "gp": "a Matérn Gaussian process over {}, approximated on a lattice",
+    "gp": "a Matérn Gaussian process over {}, approximated on a mesh",
     "rw": "a random walk over {}",
     "ar": "first-order autoregressive noise over {}",
     "unstr": "noise with an unstructured covariance over {}",
