@@ -87,7 +87,7 @@ class Process(Term):
         state = training.transforms[self.label]
         self.reach, self._mesh = state["reach"], Mesh(np.asarray(state["nodes"]))
         self._cells, self._empty_cells = state["cells"], state["empty_cells"]
-        self._low, self._high = points.min(axis=0), points.max(axis=0)
+        self._low, self._high = np.asarray(state["low"]), np.asarray(state["high"])
         self.side = float((self._high - self._low).max())
         first = self.predictors[0]
         is_date = first.is_column and training.table[first.columns[0]].dtype.kind == "M"
@@ -186,7 +186,8 @@ def _layout(points: Array, k: Any, reach: Any) -> dict[str, Any]:
         near = NEAR if cells == MAX_CELLS and len(chosen) <= FEW_PLACES else np.inf
         nodes = plane_around(chosen, halves, COVERING / empty, near)
     _require_few(axes, len(nodes))
-    return {"cells": cells, "empty_cells": empty, "reach": reach, "nodes": nodes}
+    extent = {"low": points.min(axis=0), "high": points.max(axis=0), "reach": reach}
+    return extent | {"cells": cells, "empty_cells": empty, "nodes": nodes}
 
 
 def _require_usable(places: Array, k: Any, reach: Any) -> None:
