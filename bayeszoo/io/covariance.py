@@ -6,7 +6,6 @@ import pandas as pd
 from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo.errors import InputError
-from bayeszoo.io import cells
 from bayeszoo.io.matrices import LabelledMatrix, frame_of
 
 MAX_LABELS = 2_000
@@ -21,9 +20,7 @@ def read_covariance(given: object, what: str) -> LabelledMatrix:
     advice = "Keep the rows and columns of the groups that are fitted or predicted."
     limits.require_within(MAX_LABELS, len(frame), f"Rows of {what}", advice)
     matrix = LabelledMatrix.of(frame, what)
-    labels, values = pd.Index(cells.tidy_list([*matrix.labels])), matrix.values.toarray()
-    if labels.has_duplicates:
-        raise InputError(f"{what} has the label {labels[labels.duplicated()][0]!r} twice.")
+    labels, values = matrix.labels, matrix.values.toarray()
     if (variances := values.diagonal()).min() <= 0:
         raise InputError(
             f"{what} is not positive definite: it gives {labels[variances.argmin()]!r} the "

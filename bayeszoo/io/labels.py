@@ -47,6 +47,13 @@ def matched_by_number(values: Iterable[str], levels: Iterable[str], column: str)
     return matched
 
 
+def loosely(label: str) -> str:
+    """Without what files and programs change: case, leading zeros, and how words are parted."""
+    if label.isdecimal():
+        return label.lstrip("0") or "0"
+    return label if number_in(label) is not None else re.sub(r"[\s_.]+", " ", label.casefold())
+
+
 def too_long_for_floats(numbers: Iterable[object]) -> bool:
     """Whether neighbouring whole numbers of this size would round to one float."""
     return any(isinstance(n, int | float) and EXACT_BELOW <= abs(n) < math.inf for n in numbers)

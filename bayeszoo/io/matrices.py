@@ -1,15 +1,20 @@
 """Square matrices with labels, which a model's settings hand to its terms."""
 
+import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import counted
 from bayeszoo.errors import InputError, listing
+from bayeszoo.io import cells
 from bayeszoo.io.columns import as_frame, level_name
+from bayeszoo.io.labels import loosely
 
 # By setting, and then by the column whose levels they label.
 type Matrices = Mapping[str, Mapping[str, "LabelledMatrix"]]
@@ -41,14 +46,7 @@ class LabelledMatrix:
                 f"{what} must be square, but has {counted(len(frame), 'row')} and "
                 f"{counted(frame.shape[1], 'column')}."
             )
-        rows, columns = (pd.Index([*map(level_name, axis)]) for axis in frame.axes)
-        if twice := [*rows[rows.duplicated()], *columns[columns.duplicated()]]:
-            raise InputError(f"{what} has the label {twice[0]!r} twice.")
-        if len(alone := rows.difference(columns)):
-            raise InputError(
-                f"{what} must have the same labels on its rows and its columns, but only rows have "
-                f"{listing(alone)}, and only columns have {listing(columns.difference(rows))}."
-            )
+        rows, columns = _labels_of(frame, what)
         try:
             values = frame.to_numpy(float, na_value=np.nan)[:, columns.get_indexer(rows)]
         except (TypeError, ValueError) as error:
@@ -57,6 +55,19 @@ class LabelledMatrix:
             row, column = rows[gaps[0]]
             raise InputError(f"{what} has no finite number in row {row!r}, column {column!r}.")
         return cls(rows, values)
+
+    def positions(self, names: Iterable[str]) -> Array:
+        """Of the label that each name is, or else of the only one spelt like it, or else -1."""
+        tidy = cells.tidy_list([*names])
+        found = self.labels.get_indexer(pd.Index(tidy))
+        for at in np.flatnonzero(found < 0):
+            found[at] = self._by_loose_spelling.get(loosely(tidy[at]), -1)
+        return found
+
+    @cached_property
+    def _by_loose_spelling(self) -> dict[str, int]:
+        loose = self.labels.map(loosely)
+        return {loose[at]: int(at) for at in np.flatnonzero(~loose.duplicated(keep=False))}
 
     @property
     def record(self) -> dict[str, Any]:
@@ -80,6 +91,38 @@ class LabelledMatrix:
 
     def __repr__(self) -> str:
         return f"<{counted(len(self.labels), 'label')}>"
+
+
+def _labels_of(frame: pd.DataFrame, what: str) -> tuple[pd.Index, pd.Index]:
+    """Those of the rows and of the columns. A side that has none takes the other's, in order."""
+    rows, columns = (pd.Index(cells.tidy_list([*map(level_name, axis)])) for axis in frame.axes)
+    if twice := [*rows[rows.duplicated()], *columns[columns.duplicated()]]:
+        raise InputError(f"{what} has the label {twice[0]!r} twice.")
+    if rows.isin(columns).all():
+        return rows, columns
+    has_row_labels = not frame.index.identical(pd.RangeIndex(len(frame)))
+    if has_row_labels and (found := rows.map(_as_column)).is_unique:
+        at = found.get_indexer(columns.map(_as_column))
+        if sorted(at) == [*range(len(rows))]:
+            return rows, rows[at]
+    made_up = ([f"{letter}{k + 1}" for k in range(len(frame))] for letter in "VX")  # by R
+    match has_row_labels, [*columns] not in made_up:
+        case True, False:
+            return rows, rows
+        case False, True:
+            return columns, columns
+        case False, False:
+            raise InputError(f"{what} has no labels, so nothing says which row is which. Add them.")
+    raise InputError(
+        f"{what} must have the same labels on its rows and its columns, but only rows have "
+        f"{listing(rows.difference(columns))}, and only columns have "
+        f"{listing(columns.difference(rows))}."
+    )
+
+
+def _as_column(label: str) -> str:
+    """What is left of a label once R has made a column's name of it, as X01001 or St..Ives."""
+    return loosely(re.sub(r"^X(?=\d)", "", re.sub(r"\W", "_", label)))
 
 
 def frame_of(given: object, what: str) -> pd.DataFrame:

@@ -135,7 +135,9 @@ def _assembled(names: list[str], columns: list[pd.Series]) -> pd.DataFrame:
     while (
         len(names) > 1 and re.fullmatch(r"|Unnamed: 0(\.\d+)?", names[0]) and columns[0].is_unique
     ):
-        if columns[0].tolist() not in (list(index), list(index + 1)):
+        # In a matrix, even 1, 2, 3 are labels.
+        is_matrix = len(columns) == len(index) + 1 and all(c.dtype.kind in "bif" for c in columns)
+        if is_matrix or columns[0].tolist() not in (list(index), list(index + 1)):
             index = pd.Index(columns[0])
         names, columns = names[1:], columns[1:]
     names = [name or f"column {position}" for position, name in enumerate(names, 1)]

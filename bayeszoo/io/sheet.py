@@ -26,7 +26,8 @@ def text_columns(lines: Iterator[Line]) -> list[tuple[str, pd.Series]]:
         raise InputError("it is empty")
     start = _header_position([row for _, row in top])
     names = cells.tidy(top[start][1])
-    if (cells.is_number(names, ".") | cells.is_number(names, ",") | (names == "")).all():
+    is_numbers = (cells.is_number(names, ".") | cells.is_number(names, ",") | (names == "")).all()
+    if is_numbers and not _is_matrix(names, [row for _, row in top[start + 1 :]]):
         raise InputError(
             f"line {top[start][0]} has numbers where the column names should be. Add a header, or "
             "give the right separator with --sep (sep= in Python)"
@@ -45,6 +46,13 @@ def text_columns(lines: Iterator[Line]) -> list[tuple[str, pd.Series]]:
     for _, column in kept:
         _require_no_summary(column)
     return kept
+
+
+def _is_matrix(names: pd.Series, rows: list[list[str]]) -> bool:
+    """Whether the header's cells come again as the rows' labels, under an empty corner."""
+    labels = cells.tidy([row[0] for row in rows])
+    is_named = len(labels) > 1 and labels.is_unique and labels.isin(names[1:]).all()
+    return bool(names[0] == "" and is_named)
 
 
 def _require_no_summary(column: pd.Series) -> None:

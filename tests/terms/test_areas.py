@@ -132,7 +132,7 @@ def test_a_model_with_no_meaning_is_refused(formula, settings, cause):
         (pd.DataFrame(LINKS / 2), "only 0 and 1"),
         (pd.DataFrame(0 * LINKS), "no area has a neighbour"),
         (pd.DataFrame(LINKS).replace(1, np.nan), "no finite number"),
-        (pd.DataFrame(LINKS).add_prefix("V"), "same labels"),
+        (pd.DataFrame(LINKS).add_prefix("V").rename(index=str), "same labels"),
         (PAIRS.assign(weight=1), "two columns of areas that touch"),
         (LINKS, "must be a DataFrame"),
         (pd.DataFrame(np.c_[:20_000, 1:20_001]), "20,000"),

@@ -284,7 +284,6 @@ FEW = pd.DataFrame({"y": np.arange(9.0) % 4, "g": list("abc") * 3, "h": list("bc
         (labelled([[1, 0, 0], [0, 1, 1], [0, 1, 1]]), "'b' and 'c' have a correlation of 1"),
         (labelled(1.6 * np.eye(3) - 0.6), "least eigenvalue is -0.2"),
         (labelled(np.eye(3), "abd"), "lacks 1 group that the table has: 'c'"),
-        (labelled(np.eye(3), "ABC"), "spells the first 'A'"),
         (pd.DataFrame(np.zeros((2001, 1))), "above the limit of 2,000"),
     ],
 )

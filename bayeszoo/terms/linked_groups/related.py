@@ -14,11 +14,10 @@ import pandas as pd
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import counted
-from bayeszoo.data.schema.kinds import folded
 from bayeszoo.errors import InputError, listing
-from bayeszoo.formula.groups import codes_among
+from bayeszoo.formula.groups import codes_among, group_names
 from bayeszoo.formula.special import Evaluated
-from bayeszoo.io import cells
+from bayeszoo.io.matrices import LabelledMatrix
 from bayeszoo.terms.group import Group, Grouped
 from bayeszoo.terms.linked_groups.rotated import Rotated, require_few, rotation
 
@@ -43,12 +42,12 @@ class Related(Group):
     def learn(self, training: Evaluated) -> None:
         super().learn(training)
         name, levels = self.groups.name, self.groups.levels
-        matrix = training.matrices["covariance"][name]
-        tidy = pd.Index(cells.tidy_list([*levels]))  # as the matrix's labels are
-        _require_labelled(name, tidy, matrix.labels)
+        self._matrix = matrix = training.matrices["covariance"][name]
+        _require_labelled(name, levels, matrix)
         require_few(name, count := len(levels), len(training))
-        others = matrix.labels.difference(tidy)
-        self._names, order = levels.append(others), matrix.labels.get_indexer(tidy.append(others))
+        self._names = levels.append(matrix.labels.delete(matrix.positions(levels)).sort_values())
+        order = matrix.positions(self._names)
+        self._code_of_label = np.argsort(order)
         covariance = matrix.values.toarray()[np.ix_(order, order)]
         self._root = root = np.linalg.cholesky(covariance)
         fitted, rows = root[:count, :count], np.bincount(self._codes(training))
@@ -58,7 +57,10 @@ class Related(Group):
         self._values = self._values * self._size  # so the default prior suits any matrix's scale
 
     def _codes(self, rows: Evaluated) -> Array:
-        return codes_among(self._names, [*map(rows.vector, self.labels)])
+        groups = [*map(rows.vector, self.labels)]
+        each, names = group_names(groups)
+        at = self._matrix.positions(names)[each]
+        return np.where(at < 0, codes_among(self._names, groups), self._code_of_label[at])
 
     def _latent(self, *shape: Any, by: list[str]) -> Grouped:
         return Relatives(*shape, by=by, root=self._root, names=self._names, typical=self._size)
@@ -98,18 +100,16 @@ class Relatives(Rotated):
         return self.typical * super().population_factor(draws)
 
 
-def _require_labelled(name: str, levels: pd.Index, labels: pd.Index) -> None:
-    if not len(absent := levels.difference(labels)):
-        return
-
-    def loosely(label: str) -> str:
-        return folded(label.replace("_", " ").replace(".", " ")).lstrip("0")
-
-    alike = {loosely(label): label for label in labels}
-    hint = f"Its labels are {listing(labels, 5)}."
-    if spelt := alike.get(loosely(absent[0])):
-        hint = f"It spells the first {spelt!r}."
-    raise InputError(
-        f"covariance[{name!r}] lacks {counted(len(absent), 'group')} that the table has: "
-        f"{listing(absent, 5)}. {hint}"
-    )
+def _require_labelled(name: str, levels: pd.Index, matrix: LabelledMatrix) -> None:
+    at = pd.Index(matrix.positions(levels))
+    if len(absent := levels[at < 0]):
+        raise InputError(
+            f"covariance[{name!r}] lacks {counted(len(absent), 'group')} that the table has: "
+            f"{listing(absent, 5)}. Its labels are {listing(matrix.labels, 5)}."
+        )
+    if at.has_duplicates:
+        label = at[at.duplicated()][0]
+        raise InputError(
+            f"{name!r} has the groups {listing(levels[at == label])}, where covariance[{name!r}] "
+            f"has only {matrix.labels[label]!r}. Spell each group one way."
+        )
