@@ -22,6 +22,7 @@ from bayeszoo.terms.base import Term, require_plain_noise
 # With this many, there are 105 correlations.
 MAX_VISITS = 15
 MIN_ROWS = 3  # at each visit
+ROUNDING = 1e-9  # as a share of the response's spread
 
 
 class Unstructured(Term):
@@ -100,7 +101,25 @@ class Unstructured(Term):
                 f"{self.label} already allows for all that one person's visits share, so the data "
                 f"cannot tell it from a group term by {self.person.label}. Keep one of them."
             )
+        self._require_noise_at_each_visit(design)
         return UnstructuredNoise(inner, {self.label: None}, self.visit.label, list(self.visits))
+
+    def _require_noise_at_each_visit(self, design: Design) -> None:
+        """A change from baseline has none at the baseline, whose sd would sink to zero."""
+        rows = design.training
+        ones = np.ones((len(rows), int(design.formula.intercept)))
+        columns, target = np.c_[ones, rows.predictors], rows.response - rows.offset
+        columns = columns / np.linalg.norm(columns, axis=0).clip(np.finfo(float).tiny)
+        for code, visit in enumerate(self.visits):
+            at = rows.arrays[VISIT] == code
+            slopes, _, rank, _ = np.linalg.lstsq(columns[at], target[at])
+            left = np.abs(target[at] - columns[at] @ slopes).max()
+            if rank < at.sum() and left < ROUNDING * target.std():
+                raise InputError(
+                    f"{self.label} has no noise to estimate at {self.visit.label} = {visit}, where "
+                    f"{design.response.label!r} is constant or the predictors give it exactly. If "
+                    "that is the baseline, leave its rows out, and keep it as a predictor."
+                )
 
     def _require_shared_visits(self, visits: Array) -> None:
         count, column = len(self.visits), self.visit.label

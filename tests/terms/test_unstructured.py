@@ -210,3 +210,12 @@ def test_refusals(model, words):
 def test_it_is_calibrated():
     model = LEVEL
     assert bz.calibrate(model, patchy(20), simulations=200, seed=1).ok
+
+
+@pytest.mark.parametrize("start", ["change ~ 1", "y ~ first"])
+def test_a_baseline_that_has_no_noise_is_refused(start):
+    table = patchy().sort_values("visit")
+    table["first"] = table["id"].map(table.query("visit == 0").set_index("id")["y"])
+    table["change"] = table["y"] - table["first"]
+    with pytest.raises(bz.InputError, match="no noise to estimate at visit = 0"):
+        bz.fit(bz.Linear(f"{start} + C(visit) + unstr(visit, by=id)"), table)
