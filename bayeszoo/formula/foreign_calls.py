@@ -1,4 +1,4 @@
-"""Calls from R, brms and Bambi that are not ours, each with advice that gives the model meant.
+"""Calls from R, brms, INLA and Bambi that are not ours, each with advice on the model meant.
 
 Where a call has two meanings, or we lack its model, the advice says so.
 """
@@ -29,6 +29,10 @@ _TRUNCATED = (
     "give the limits as the settings truncate_below and truncate_above, each a number or a column. "
     "For a late entry in Survival, use entry="
 )
+_AREAS = (
+    "write car(area), with the setting neighbours={{'area': pairs}}. That is the model BYM2, and "
+    "there is no other for areas"
+)
 
 # By function and number of arguments, with None for any other number.
 _ADVICE: dict[tuple[str, int | None], str] = {
@@ -46,6 +50,30 @@ _ADVICE: dict[tuple[str, int | None], str] = {
     ("standardize", 1): "write scale({0})",
     ("ns", None): "write cr({0}, df=4), or s({0}) to infer how wiggly the curve is",
     ("t2", 2): "write te({0}, {1})",
+    ("ti", 2): "write te({0}, {1}), which includes each column's own curve",
+    ("f", None): "write (1 | {0}) for INLA's iid, rw({0}) for rw1, rw({0}, order=2) for rw2, "
+    "ar({0}) for ar1, gp() for spde, or car({0}) with neighbours={{'{0}': pairs}} for bym2",
+    **{(name, None): _AREAS for name in ("bym", "bym2", "besag", "icar", "sar")},
+    ("rw1", None): "write rw({0})",
+    ("rw2", None): "write rw({0}, order=2)",
+    **{(name, None): "write ar(time, by=g)" for name in ("ar1", "corAR1")},
+    **{
+        (name, None): "there are no moving averages. A higher order, as in ar(time, p=3, by=g), "
+        "can come close"
+        for name in ("arma", "ma", "corARMA")
+    },
+    **{
+        (name, None): "write (1 | g), which gives a group's rows one positive correlation"
+        for name in ("cosy", "corCompSymm")
+    },
+    **{
+        (name, None): "write unstr(visit, by=id) for repeated visits, or (1 + x | g) for effects "
+        "that are correlated"
+        for name in ("us", "corSymm")
+    },
+    ("gr", None): "write (1 | {0}), and give any known covariance as the setting "
+    "covariance={{'{0}': matrix}}",
+    ("mmc", None): "write one column, as in (1 + x | mm(a, b)). A row's groups all share its x",
     ("c", None): "write a list in square brackets, such as [1, 2]. If these are responses, "
     + _SEVERAL,
     (
@@ -86,6 +114,10 @@ def advice_on(call: ast.Call, spelt: Callable[[ast.expr], str]) -> str | None:
         case "Surv", _:
             named = {str(option.arg): spelt(option.value) for option in call.keywords}
             return _on_survival(arguments[: len(call.args)], named)
+        case "car", [_, _, *_]:
+            return _AREAS.format()
+        case "ar" | "unstr", _ if any(option.arg == "gr" for option in call.keywords):
+            return f"write {name}({_in_series(call, spelt)})"
         case "trials", [trials]:
             return f"write bz.Binomial(formula, trials={_as_setting(trials)})"
         case "p" | "prop" | "proportion", [_, trials]:
@@ -100,6 +132,13 @@ def advice_on(call: ast.Call, spelt: Callable[[ast.expr], str]) -> str | None:
             return f"write floor({arguments[0]}) to round a positive number. Otherwise {_TRUNCATED}"
     advice = _ADVICE.get((name, len(arguments))) or _ADVICE.get((name, None))
     return advice and advice.format(*arguments)
+
+
+def _in_series(call: ast.Call, spelt: Callable[[ast.expr], str]) -> str:
+    """brms's `time=t, gr=g, p=2` as `t, by=g, p=2`."""
+    named = {str(option.arg): spelt(option.value) for option in call.keywords}
+    time = spelt(call.args[0]) if call.args else named.get("time", "time")
+    return f"{time}, by={named['gr']}" + (f", p={named['p']}" if "p" in named else "")
 
 
 def _as_setting(node: ast.expr) -> str:
