@@ -14,7 +14,7 @@ import bayeszoo as bz
 from bayeszoo._support.runtime import Runtime
 from bayeszoo.extend import Regression
 from bayeszoo.reports.topic import FormulaContext
-from bayeszoo.reports.topics.meta_analysis import MetaAnalysis
+from bayeszoo.reports.topics.meta_analysis import POOLED, MetaAnalysis
 from bayeszoo.samplers.target import Target
 from tests.helpers import codes, log_likelihood, message
 from tests.zoo import zoo_table
@@ -135,6 +135,16 @@ def test_known_errors_alone_are_weighted_least_squares():
     np.testing.assert_allclose(
         residuals, stats.laplace.logpdf(TABLE["effect"], 0, TABLE["se"] / 2**0.5)
     )
+
+
+def test_a_predictors_error_is_not_taken_for_variation_between_studies():
+    fit = bz.fit(bz.Linear("effect ~ me(x, 0.1)", se="se"), TABLE[:20], seed=1)
+    assert "vary no further" in MetaAnalysis(FormulaContext(fit, 0.95)).paragraph().text
+
+
+def test_studies_along_a_walk_have_no_pooled_estimate():
+    fit = bz.fit(bz.Linear("effect ~ rw(t)", se="se"), TABLE[:20].assign(t=range(20)), seed=1)
+    assert not POOLED.applies(FormulaContext(fit, 0.95))
 
 
 @pytest.mark.slow

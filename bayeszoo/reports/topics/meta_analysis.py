@@ -18,7 +18,7 @@ from bayeszoo.questions.answers import Gate
 from bayeszoo.reports.document import Paragraph, Picture
 from bayeszoo.reports.sentences import phrases
 from bayeszoo.reports.topic import FormulaContext, Topic, picture_topic
-from bayeszoo.terms import Areas
+from bayeszoo.terms import Group, MeasurementError
 
 MAX_STUDIES = 60
 
@@ -81,13 +81,14 @@ class MetaAnalysis:
 
 
 def _average_row(design: Design) -> Rows:
-    """With a standard error so small that a simulated response is the true value."""
+    """With errors so small that its predictors and a simulated response are the true values."""
     rows = design.training
     means = {
         k: a.mean(axis=0, keepdims=True) for k, a in rows.arrays.items() if a.dtype.kind == "f"
     }
     unlimited = {name: np.full(1, np.nan) for name in design.auxiliary_arrays}
-    return rows[:1].having(**(means | unlimited | {"se": 1e-9 * means["se"]}))
+    exact = {f"{term.name}_se": np.zeros(1) for term in design.special_of(MeasurementError)}
+    return rows[:1].having(**(means | unlimited | exact | {"se": 1e-9 * means["se"]}))
 
 
 def _names(design: Design) -> list[str]:
@@ -99,8 +100,10 @@ def _names(design: Design) -> list[str]:
 
 
 def _has_known_errors(context: FormulaContext) -> bool:
-    """Estimates for areas are mapped, and not pooled."""
-    return "se" in context.design.auxiliaries and not context.design.special_of(Areas)
+    """Estimates for areas, places or times are mapped, and have no average row to be pooled at."""
+    design = context.design
+    is_mapped = any(term.is_local and not isinstance(term, Group) for term in design.special)
+    return "se" in design.auxiliaries and not is_mapped
 
 
 POOLED = Topic(lambda c: [MetaAnalysis(c).paragraph()], applies=_has_known_errors)
