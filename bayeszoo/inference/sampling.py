@@ -28,6 +28,7 @@ from bayeszoo.samplers.conjugate.elimination import integrated_out
 from bayeszoo.samplers.exact import Exact
 from bayeszoo.samplers.hmc import HMC
 from bayeszoo.samplers.importance import ImportanceSampling
+from bayeszoo.samplers.laplace.sampler import LaplaceHMC
 from bayeszoo.samplers.metropolis import MetropolisHastings
 from bayeszoo.samplers.nuts import NUTS
 from bayeszoo.samplers.optimisation.propriety import require_proper_posterior
@@ -175,7 +176,10 @@ def _require_room(target: Target, options: Options) -> None:
     if eliminations := target.given.eliminations:  # what they took out comes back in the trace
         target = target.with_problem(Problem(eliminations[0].whole))
     stored = options.chains * options.draws * (0 if target.given.supplied_sampler else target.size)
-    limits.require_within(limits.STORED_NUMBERS, stored, "Draws × parameters", "Take fewer draws.")
+    # A field's own sampler keeps a trace that is past the limit in single precision.
+    halves = target.given.latent_gaussian and isinstance(options.sampler, LaplaceHMC | None)
+    most = limits.STORED_NUMBERS * (2 if halves else 1)
+    limits.require_within(most, stored, "Draws × parameters", "Take fewer draws.")
 
 
 @cache

@@ -90,23 +90,25 @@ class Approximation:
         )
 
     def state(self, given: Conditionals, theta: Array, z: Array) -> State:
-        x = given.x(projected := given.projected(z))
+        """From a z that is already projected."""
+        x = given.x(z)
         log_density, gradient = self.split.density(theta, x)
-        weight = log_density + (np.vecdot(projected, projected) - given.log_det) / 2
+        weight = log_density + (np.vecdot(z, z) - given.log_det) / 2
         weight[~np.isfinite(weight)] = -np.inf
         return State(theta, z, x, log_density, gradient, weight)
 
     def _marginal(self, given: Conditionals, thetas: Array, z: Array) -> Array:
         """θ's log density, up to a constant. It is exact if the approximation is."""
-        filled, z = np.resize(thetas, (given.count, thetas.shape[1])), np.tile(z, (given.count, 1))
+        filled = np.resize(thetas, (given.count, thetas.shape[1]))
         self.condition(given, filled)
+        z = given.projected(np.tile(z, (given.count, 1)))
         both = self.state(given, filled, z).log_weight + self.state(given, filled, -z).log_weight
         return both[: len(thetas)] / 2
 
     def _settle(self, given: Conditionals, rng: np.random.Generator) -> None:
         """Move x₀ to the mean given θ, with steps that match the spread there."""
         self._newton(given)
-        mean, shape = given.x(np.zeros(self.split.size)), (given.count, self.split.size)
+        mean, shape = given.x(0.0), (given.count, self.split.size)
         draws = (
             given.x(given.projected(rng.standard_normal(shape))) for _ in range(SPREAD_BATCHES)
         )
@@ -129,7 +131,7 @@ class Approximation:
                 raise np.linalg.LinAlgError("The precision is not positive definite.")
             if given.centre[0] @ given.centre[0] < 0.05:
                 return
-            step = given.x(np.zeros(self.split.size))[0] - self._x
+            step = given.x(0.0)[0] - self._x
             here, shorter = height(0 * step), (step / 2**k for k in range(HALVINGS))
             if (found := next((s for s in shorter if height(s) > here), None)) is None:
                 return

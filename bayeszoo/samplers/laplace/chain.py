@@ -4,7 +4,8 @@ Moving θ at a fixed z carries x along with it, so there is no funnel. Moving z 
 (Shahbaba, Lan, Johnson and Neal 2014): the approximation's own motion is a rotation, and only the
 remainder needs small steps. Every move is accepted or not by the model's own density.
 
-The part of z that constraints remove is standard normal, and has no effect on x.
+The part of z that constraints remove is standard normal and has no effect on x. So it is not kept,
+but drawn anew for each move of θ.
 """
 
 from dataclasses import dataclass
@@ -48,7 +49,8 @@ class Chains:
 
     def restart(self, theta: Array, z: Array, rng: np.random.Generator) -> None:
         self._approximation.condition(self._given, theta)
-        self.state, self._rng = self._approximation.state(self._given, theta.copy(), z.copy()), rng
+        self.state = self._approximation.state(self._given, theta.copy(), self._given.projected(z))
+        self._rng = rng
 
     def sweep(self, tuning: Tuning) -> tuple[float, float, float]:
         """Returns the mean chances of acceptance: the trajectory's, the jump's and the walk's."""
@@ -64,26 +66,29 @@ class Chains:
 
     def _move(self, theta: Array, log_odds: Array) -> float:
         self._approximation.condition(self._spare, theta)
-        proposed = self._approximation.state(self._spare, theta, self.state.z)
+        z = self._spare.projected(self._given.completed(self.state.z, self._rng))
+        proposed = self._approximation.state(self._spare, theta, z)
         accepted, chance = self._decided(proposed.log_weight - self.state.log_weight + log_odds)
         self._given.adopt(self._spare, accepted)
         self.state.adopt(proposed, accepted)
         return chance
 
     def _trajectory(self, leaps: int) -> float:
+        """With z as the real part of `phase`, and its velocity as the imaginary."""
         given, state = self._given, self.state
-        velocity = self._rng.standard_normal(state.z.shape)
-        energy = _half_square(velocity) + _half_square(state.z) - state.log_weight
+        phase = state.z + 1j * given.projected(self._rng.standard_normal(state.z.shape))
+        energy = np.vecdot(phase, phase).real / 2 - state.log_weight
         # A quarter turn would give an independent draw if the approximation were exact.
-        step = self._rng.uniform(0.85, 1.15, (len(velocity), 1)) * np.pi / 2 / leaps
-        cos, sin = np.cos(step), np.sin(step)
+        step = self._rng.uniform(0.85, 1.15, (len(phase), 1)) * np.pi / 2 / leaps
         for leap in range(leaps + 1):
-            kick = step if 0 < leap < leaps else step / 2
-            velocity += kick * (given.pulled_back(state.gradient) + given.projected(state.z))
+            kick = given.pulled_back(state.gradient)
+            kick += state.z
+            kick *= step if 0 < leap < leaps else step / 2
+            phase.imag += kick
             if leap < leaps:
-                z, velocity = cos * state.z + sin * velocity, cos * velocity - sin * state.z
-                state = self._approximation.state(given, state.theta, z)
-        energy -= _half_square(velocity) + _half_square(state.z) - state.log_weight
+                phase *= np.exp(-1j * step)
+                state = self._approximation.state(given, state.theta, phase.real.copy())
+        energy -= np.vecdot(phase, phase).real / 2 - state.log_weight
         accepted, chance = self._decided(energy)
         self.state.adopt(state, accepted)
         return chance
@@ -91,7 +96,3 @@ class Chains:
     def _decided(self, log_ratios: Array) -> tuple[Array, float]:
         chances = np.nan_to_num(np.exp(np.minimum(log_ratios, 0)))
         return self._rng.random(len(chances)) < chances, float(chances.mean())
-
-
-def _half_square(vectors: Array) -> Array:
-    return np.vecdot(vectors, vectors) / 2

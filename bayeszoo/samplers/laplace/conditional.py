@@ -34,7 +34,7 @@ class Conditionals:
         self.log_det = self._factors.factorise(entries)
         self._removed = self._factors.forward(self._constraints)
         for k, direction in enumerate(self._removed):  # Gram–Schmidt
-            direction[:] = _without(direction, self._removed[:k])
+            _take_away(self._removed[:k], direction)
             squares = np.vecdot(direction, direction)
             direction /= np.sqrt(squares)[:, None]
             self.log_det += np.log(squares)
@@ -46,17 +46,25 @@ class Conditionals:
         self._removed[:, which] = other._removed[:, which]
 
     def projected(self, z: Array) -> Array:
-        return _without(z, self._removed)
+        return _take_away(self._removed, z.copy())
 
-    def x(self, projected: Array) -> Array:
-        return self._origin + self._factors.backward(self.centre + projected)
+    def completed(self, projected: Array, rng: np.random.Generator) -> Array:
+        """With standard normal noise where the projection left none."""
+        noise = rng.standard_normal(self._removed.shape[:2])
+        return projected + np.einsum("kc,kce->ce", noise, self._removed)
+
+    def x(self, projected: Array | float) -> Array:
+        x = self._factors.backward(self.centre + projected)
+        x += self._origin
+        return x
 
     def pulled_back(self, gradient: Array) -> Array:
         """A gradient in x, as one in z."""
-        return self.projected(self._factors.forward(gradient))
+        return _take_away(self._removed, self._factors.forward(gradient))
 
 
-def _without(vectors: Array, directions: Array) -> Array:
+def _take_away(directions: Array, vectors: Array) -> Array:
+    """In place."""
     for direction in directions:
-        vectors = vectors - np.vecdot(vectors, direction)[:, None] * direction
+        vectors -= np.vecdot(vectors, direction)[:, None] * direction
     return vectors
