@@ -17,7 +17,7 @@ from scipy import linalg, sparse
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.private_names import vectorize_node
-from bayeszoo.distributions.sparse_normal import normal_on
+from bayeszoo.distributions.sparse_normal import SparseNormal
 from bayeszoo.gaussian import LOG_TAU
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.ops import NumPyOp, matrix_product
@@ -84,7 +84,7 @@ class _FieldRV(RandomVariable):
         draws = rng.standard_normal((*batch, across.shape[-1], self.precision.size))
         for at in np.ndindex(batch):
             upper = sparse.triu(self.precision.matrix(weights[at], diagonal[at]), format="csc")
-            normal = normal_on(upper, self.precision.constraints)
+            normal = SparseNormal(upper, self.precision.constraints)
             draws[at] = [normal.solve(normal.momentum(z)) for z in draws[at]]
         return (across @ draws).mT
 

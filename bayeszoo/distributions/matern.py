@@ -20,7 +20,7 @@ from scipy import sparse, special
 from bayeszoo._support.arrays import Array
 from bayeszoo.distributions.fields import Hyperparameters, Precision
 from bayeszoo.distributions.mesh import Mesh
-from bayeszoo.distributions.sparse_normal import normal_on
+from bayeszoo.distributions.sparse_normal import SparseNormal
 from bayeszoo.graphs.graph import Tensor
 
 SMOOTHNESS = {1: 1.5, 2: 1.0}
@@ -86,7 +86,7 @@ class Matern(Precision):
         masses = np.zeros(upper.nnz)
         masses[upper.indptr[1:] - 1] = self._mass
         stiffness, upper.data = upper.data, upper.data + masses
-        normal, found = normal_on(upper, np.empty((self.size, 0))), []
+        normal, found = SparseNormal(upper, np.empty((self.size, 0))), []
         for kappa2 in squares:
             normal.update(stiffness + kappa2 * masses)
             found.append(normal.log_det - np.log(self._mass).sum())

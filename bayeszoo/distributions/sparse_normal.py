@@ -4,20 +4,17 @@ With P = R Rᵀ and z standard normal, P⁻¹ R z has the precision P. Condition
 takes away P⁻¹V (VᵀP⁻¹V)⁻¹ Vᵀx (Rue and Held 2005, Gaussian Markov Random Fields).
 """
 
-from abc import ABC, abstractmethod
-
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from bayeszoo._support.arrays import Array
 
 # P need be positive definite only where Vᵀx = 0. Raising its diagonal by this share makes it so
 # everywhere, and the kriging then removes what was left almost free.
 JITTER = 1e-12
-DENSE_SHARE = 0.2  # with more of the whole matrix in its upper triangle, LAPACK is quicker
 
 
-class Normal(ABC):
+class SparseNormal:
     """One factorisation, which can be redone for other entries on the same pattern.
 
     Args:
@@ -41,43 +38,21 @@ class Normal(ABC):
         if not np.isfinite(self.log_det):
             raise np.linalg.LinAlgError("The precision is not positive definite.")
         if self._constraints.size:
-            solved = np.array([self._solve(v) for v in self._constraints])
+            solved = np.array([self._solver.solve(v) for v in self._constraints])
             variances = solved @ self._constraints.T
             self._gains = np.linalg.inv(variances) @ solved
             self.log_det += np.linalg.slogdet(variances)[1]
 
     def solve(self, right_side: Array) -> Array:
         """The covariance times a vector."""
-        x = self._solve(right_side)
+        x = self._solver.solve(right_side)
         return x - (self._constraints @ x) @ self._gains if self._constraints.size else x
 
-    @abstractmethod
     def momentum(self, z: Array) -> Array:
-        """R z. If z is standard normal, `solve` turns this into a draw."""
-
-    @abstractmethod
-    def standardised(self, x: Array) -> Array:
-        """Rᵀx: the shortest z that gives this draw."""
-
-    @abstractmethod
-    def _factorise(self) -> float:
-        """Returns log |P|."""
-
-    @abstractmethod
-    def _solve(self, right_side: Array) -> Array: ...
-
-
-class _Sparse(Normal):
-    """R is (I + L) √D, with its rows put back in order."""
-
-    def momentum(self, z: Array) -> Array:
+        """R z, which `solve` turns into a draw. R is (I + L) √D, with its rows back in order."""
         scaled, found = self._roots * z, np.empty(len(z))
         found[self._order] = scaled + self._lower @ scaled
         return found
-
-    def standardised(self, x: Array) -> Array:
-        ordered = x[self._order]
-        return self._roots * (ordered + self._lower.T @ ordered)
 
     def _factorise(self) -> float:
         import qdldl
@@ -94,26 +69,3 @@ class _Sparse(Normal):
             return np.nan
         self._roots = np.sqrt(pivots)
         return np.log(pivots).sum()
-
-    def _solve(self, right_side: Array) -> Array:
-        return self._solver.solve(right_side)
-
-
-class _Dense(Normal):
-    def momentum(self, z: Array) -> Array:
-        return z @ self._root
-
-    def standardised(self, x: Array) -> Array:
-        return self._root @ x
-
-    def _factorise(self) -> float:
-        self._root = linalg.cholesky(self._upper.toarray("F"), overwrite_a=True, check_finite=False)
-        return 2 * np.log(self._root.diagonal()).sum()
-
-    def _solve(self, right_side: Array) -> Array:
-        return linalg.blas.dtrsv(self._root, linalg.blas.dtrsv(self._root, right_side, trans=1))
-
-
-def normal_on(upper: sparse.csc_array, constraints: Array) -> Normal:
-    kind = _Dense if upper.nnz > DENSE_SHARE * upper.shape[0] ** 2 else _Sparse
-    return kind(upper, constraints)

@@ -30,11 +30,12 @@ from bayeszoo.properties import Property
 from bayeszoo.terms.autoregressive import step_of_dates, step_of_numbers
 from bayeszoo.terms.base import Context, Term
 from bayeszoo.terms.latent import Latent
-from bayeszoo.terms.walk_coefficients import Changes, Levels, Steps, along, nearest_two
+from bayeszoo.terms.walk_coefficients import Changes, Levels, along, nearest_two
+from bayeszoo.terms.walk_precision import Steps, level_and_line
 
-# In the training rows, over all the series. Rounding would spoil a long trend's sparse precision.
+# In the training rows, over all the series.
 MAX_STEPS, MAX_DENSE_STEPS = 20_000, 1_000
-MAX_LONG_SERIES = 100  # each costs a field one more solve
+MAX_LONG_SERIES = 100  # each costs a field one more solve, or two
 MAX_HORIZON = 5_000
 # The commonest gap is cut into at most so many steps, which lets a month's be cut into days.
 MAX_CUTS = 31
@@ -104,12 +105,7 @@ class RandomWalk(Term):
         advice = f"A step is {self.unit}. Round the times to a longer one, or use s()."
         count = sum(own[-1] + 1 for own in steps)
         self._is_long = count > MAX_DENSE_STEPS or count * len(training) > limits.DESIGN_CELLS
-        most = MAX_STEPS if self.order == 1 else MAX_DENSE_STEPS
-        limits.require_within(most, count, f"Steps in {self.label}", advice)
-        if self.order == 2:
-            limits.require_within(
-                limits.DESIGN_CELLS, count * len(training), "Rows × steps", advice
-            )
+        limits.require_within(MAX_STEPS, count, f"Steps in {self.label}", advice)
         counts = [np.bincount(at.astype(int), n) for at, (_, n) in zip(steps, seen, strict=True)]
         self._series = [_Series(own, at) for (own, _), at in zip(seen, steps, strict=True)]
         squares = self._learn_levels(counts) if self._is_long else self._learn_basis(counts, state)
@@ -127,13 +123,13 @@ class RandomWalk(Term):
         return sum(n @ np.square(w).sum(axis=1) for w, n in zip(walks, counts, strict=True))
 
     def _learn_levels(self, counts: list[Array]) -> float:
-        """The same. A change with a share F of the rows before it adds F (1 − F) to each."""
+        """The same."""
         advice = "Fit fewer at once, or round the times to a longer step."
         limits.require_within(
             MAX_LONG_SERIES, len(counts), f"Series in a long {self.label}", advice
         )
-        self._precision = Steps(counts)
-        return sum(own.cumsum() @ (1 - own.cumsum() / own.sum()) for own in counts)
+        self._precision = Steps(counts, self.order)
+        return self._precision.squares
 
     def encode(self, rows: Evaluated) -> dict[str, Array]:
         # A slope is found by nudging the time, which rounding would undo.
@@ -155,7 +151,8 @@ class RandomWalk(Term):
         sd = context.chosen_sd(f"sd({title})") or usual
         self._coefficients: Changes | Levels
         if self._is_long:
-            self._coefficients = Levels.of(self.name, title, self._precision, context.classes, sd)
+            field = self.name, title, self._precision, context.classes
+            self._coefficients = Levels.of(*field, sd, order=self.order)
         else:
             shape = range(self._size), ["weight"], context.classes
             self._coefficients = Changes(
@@ -202,8 +199,11 @@ class RandomWalk(Term):
     def _columns(self, codes: Array, places: Array) -> dict[str, Array]:
         starts = np.cumsum([0, *(series.size for series in self._series)])
         if self._is_long:
-            steps, shares = nearest_two(self._size, starts[codes] + places)
-            return {"units": steps.astype(float), "weights": shares}
+            steps, shares = nearest_two(np.diff(starts)[codes], places)
+            steps, field = steps + starts[codes, None], self._precision
+            units, weights = field.units[steps], shares[..., None] * field.shares[steps]
+            shape = len(codes), 2 * units.shape[2]
+            return {"units": units.reshape(shape).astype(float), "weights": weights.reshape(shape)}
         basis = np.zeros((len(codes), self._size))
         for code, own in enumerate(self._bases):
             span = slice(*starts[code : code + 2])
@@ -265,11 +265,8 @@ def _centred_walk(counts: Array, order: int) -> Array:
     With none at all, the fixed parts would be known ever better as the noise neared zero: a funnel
     that stalls samplers. So each keeps the part that noise as large as one change would give it.
     """
-    size = len(counts)
-    walk = np.eye(size)[:, order:]
+    walk = np.eye(len(counts))[:, order:]
     for _ in range(order):
         walk = walk.cumsum(axis=0)
-    line = np.arange(size) - np.average(np.arange(size), weights=counts)
-    free = np.c_[np.ones(size), line][:, : min(order, size)]
-    free /= np.sqrt(counts @ np.square(free))
+    free = level_and_line(counts, order)
     return np.c_[free, walk - free @ (free.T * counts @ walk)]

@@ -1,16 +1,12 @@
 """A random walk's coefficients: rotated changes if it is short, and a field of levels if long."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pytensor.tensor as pt
-from scipy import sparse
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
-from bayeszoo.distributions.fields import Hyperparameters, Precision
-from bayeszoo.graphs.graph import Tensor
 from bayeszoo.terms.field import Field
 from bayeszoo.terms.latent import BasisWeights, Latent
 
@@ -41,38 +37,17 @@ class Changes(BasisWeights):
         return arrays[f"{self.name}_basis"] @ arrays[self.name]
 
 
-class Steps(Precision):
-    """DᵀD / sd², where D takes each series' differences. Its mean over its rows is zero.
-
-    Args:
-        counts: For each series, how many rows each of its steps has.
-    """
-
-    def __init__(self, counts: Sequence[Array]) -> None:
-        sizes = [len(own) for own in counts]
-        each = [sparse.eye_array(n - 1, n, k=1) - sparse.eye_array(n - 1, n) for n in sizes]
-        differences = sparse.block_diag(each, "csr")
-        means = sparse.block_diag([sparse.coo_array(own[None], dtype=float) for own in counts])
-        super().__init__(sum(sizes), [differences.T @ differences], means)
-        # |DDᵀ| is n, which is multiplied by the squared cosine between a constraint and a constant.
-        self._constant = sum(np.log(own.sum() ** 2 / (own @ own)) for own in counts)
-        self._changes = differences.shape[0]
-
-    def weights(self, theta: Hyperparameters) -> list[Tensor]:
-        return [theta["sd"] ** -2]
-
-    def log_det(self, theta: Hyperparameters) -> Tensor:
-        return self._constant - 2 * self._changes * pt.log(theta["sd"])
-
-
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Levels(Field):
-    """The level at each step within the training times."""
+    """What makes up the level at each step within the training times."""
+
+    order: int
 
     def select(self, draws: Mapping[str, Array], rows: Rows) -> dict[str, Array]:
         """Only the steps that these rows take, and then those beyond the training times."""
         units, weights = (rows.arrays[f"{self.name}_{part}"] for part in ("units", "weights"))
         used, units = np.unique(units.astype(int), return_inverse=True)
-        places, further = _beyond(self, 1, draws, rows)
+        places, further = _beyond(self, self.order, draws, rows)
         return {
             f"{self.name}_units": np.c_[units, len(used) + places].astype(float),
             f"{self.name}_weights": np.c_[weights, places >= 0],
@@ -92,9 +67,9 @@ def along(by_step: Array, places: Array) -> Array:
     return shares[:, :1] * by_step[steps[:, 0]] + shares[:, 1:] * by_step[steps[:, 1]]
 
 
-def nearest_two(size: int, places: Array) -> tuple[Array, Array]:
+def nearest_two(size: int | Array, places: Array) -> tuple[Array, Array]:
     """The steps, and the share of each, both as (place, 2)."""
-    lower = np.floor(places).clip(0, max(size - 2, 0)).astype(int)
+    lower = np.floor(places).clip(0, np.maximum(size - 2, 0)).astype(int)
     share = places - lower
     return np.c_[lower, np.minimum(lower + 1, size - 1)], np.c_[1 - share, share]
 

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from scipy import linalg, stats
+from scipy import linalg, signal, sparse, stats
 
 import bayeszoo as bz
 from bayeszoo.distributions.fields import declare_field
 from bayeszoo.graphs.graph import evaluate
 from bayeszoo.terms import random_walk
-from bayeszoo.terms.walk_coefficients import Steps
+from bayeszoo.terms.walk_precision import Steps
+from tests.terms.test_random_walk import joint_normal, panel, series
 
 SIGMA = 0.5
 
@@ -37,17 +38,57 @@ def fit(table):
     return bz.fit(bz.Linear("y ~ rw(t)", sigma=SIGMA, **priors), table, seed=1, cores=1)
 
 
-def test_the_density_is_that_of_centred_sums_of_changes():
-    counts = [np.array([2, 0, 1, 3]), np.array([1, 1, 4])]
-    sums = [np.tri(len(n))[:, 1:] for n in counts]
-    root = 0.3 * linalg.block_diag(
-        *(w - n @ w / n.sum() for w, n in zip(sums, counts, strict=True))
-    )
-    with pm.Model(coords={"a": range(7), "b": [0]}):
-        field = declare_field("x", Steps(counts), {"sd": 0.3}, np.eye(1), ("a", "b"))
-    x = root @ np.arange(5.0)
+def density(steps, sd, values):
+    with pm.Model(coords={"a": range(steps.size), "b": [0]}):
+        field = declare_field("x", steps, {"sd": sd}, np.eye(1), ("a", "b"))
+    return evaluate([pm.logp(field, values[:, None])])[0]
+
+
+def basis_of(steps):
+    places = np.indices(steps.units.shape)[0].ravel(), steps.units.ravel()
+    return sparse.csc_array((steps.shares.ravel(), places))
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_the_density_is_that_of_centred_sums_of_changes(order):
+    counts = [np.array([2, 0, 1, 3]), np.array([4]), np.array([1, 1]), np.arange(1, 31) % 4]
+    walks = []
+    for n in counts:
+        sums = np.linalg.matrix_power(np.tri(len(n)), order)[:, order:]
+        free = np.vander(np.arange(len(n)), order)
+        walks.append(sums - free @ np.linalg.pinv(free.T * n @ free) @ (free.T * n) @ sums)
+    steps, walk = Steps(counts, order), linalg.block_diag(*walks)
+    assert steps.squares == pytest.approx(np.concatenate(counts) @ np.square(walk).sum(axis=1))
+    root = 0.3 * np.linalg.solve(basis_of(steps).toarray(), walk)
+    x = root @ np.cos(np.arange(root.shape[1]))
+    assert steps.constraints.T @ x == pytest.approx(0, abs=1e-9)
     exact = stats.multivariate_normal(cov=root @ root.T, allow_singular=True).logpdf(x)
-    assert evaluate([pm.logp(field, x[:, None])])[0] == pytest.approx(exact)
+    assert density(steps, 0.3, x) == pytest.approx(exact)
+
+
+def test_rounding_does_not_spoil_a_trend_of_the_greatest_length():
+    steps = Steps([np.ones(random_walk.MAX_STEPS)], 2)
+    changes = np.random.default_rng(0).normal(size=steps.size - 2)
+    levels = signal.detrend(np.r_[0, 0, changes].cumsum().cumsum())
+    x = sparse.linalg.spsolve(basis_of(steps), levels)
+    fall = density(steps, 1.0, 0 * x) - density(steps, 1.0, x)
+    assert fall == pytest.approx(changes @ changes / 2, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_trends_before_within_and_after_the_data_are_those_of_the_joint_normal():
+    wide, known = bz.Prior("Normal", sigma=100), bz.Prior("LogNormal", mu=np.log(0.2), sigma=1e-3)
+    priors = {"sd": known, "coefficients": wide, "intercept": wide}
+    table = pd.concat([panel(), series(40).assign(g="c")], ignore_index=True)
+    fit = bz.fit(bz.Linear("y ~ rw(t, order=2, by=g)", sigma=0.5, **priors), table, seed=1, cores=1)
+    assert fit.idata.attrs["sampler"] == "laplace-hmc"
+    new = pd.DataFrame({"t": [-6, 4, 17, 2, 30, -3, 0, 17, 39, 50], "g": [*"aaabbccccc"]})
+    draws = bz.function_draws(fit, new, draws=4000).to_numpy()
+    mean, covariance = joint_normal(table, new, 2, 0.2, 0.5)
+    sd, error = np.sqrt(np.diag(covariance)), 1 / np.sqrt(fit.summary()["ess_bulk"].min())
+    np.testing.assert_array_less(abs(draws.mean(axis=0) - mean) / sd, 4.5 * error)
+    apart = (np.cov(draws.T) - covariance) / np.outer(sd, sd)
+    np.testing.assert_array_less(abs(apart), 4.5 * np.sqrt(2) * error)
 
 
 @pytest.mark.slow

@@ -192,7 +192,6 @@ def test_months_beyond_the_data_are_whole_steps():
     [
         ("rw(t)", np.sqrt(np.arange(12)), "lie on no grid"),
         ("rw(t)", [*range(11), 50_000], "50,001, above the limit of 20,000"),
-        ("rw(t, order=2)", [*range(11), 5000], "5,001, above the limit of 1,000"),
         ("rw(t)", [1, 2] * 6, "3 or more times"),
         ("rw(t)", [202011, 202012, *range(202101, 202111)], "form YYYYMM"),
         ("rw(t)", [*"abcdefghijkl"], "needs numbers"),

@@ -1,0 +1,70 @@
+"""The parts of the sampler for fields, against dense algebra."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import linalg, sparse
+
+import bayeszoo as bz
+from bayeszoo._support import limits
+from bayeszoo.samplers.laplace.cholesky import WIDTHS, Pattern
+from bayeszoo.samplers.laplace.conditional import Conditionals
+
+SIZE, COUNT = 60, 32
+
+
+@pytest.fixture(scope="module")
+def precisions():
+    """As a pattern, its entries, and dense matrices. One row is full, as an intercept's is."""
+    rng = np.random.default_rng(0)
+    root = (rng.random((SIZE, SIZE)) < 0.03) | np.eye(SIZE, dtype=bool)
+    root[0] = True
+    roots = root * rng.normal(size=(COUNT, SIZE, SIZE))
+    dense = roots @ roots.mT + 0.1 * np.eye(SIZE)
+    upper = sparse.csc_array(np.triu(dense[0]))
+    return Pattern(upper), dense[:, *upper.tocoo().coords].T, dense
+
+
+@pytest.mark.parametrize("held", [0, 3])
+def test_each_chain_has_its_own_constrained_normal(precisions, held):
+    (pattern, entries, dense), rng = precisions, np.random.default_rng(1)
+    assert all(len(pattern.arguments[f"lengths_{width}"]) for width in WIDTHS)
+    constraints, free = np.split(linalg.orth(rng.normal(size=(SIZE, SIZE))), [held], axis=1)
+    origin, gradient = free @ rng.normal(size=SIZE - held), rng.normal(size=(COUNT, SIZE))
+    given, other = (Conditionals(pattern, constraints, COUNT) for _ in range(2))
+    given.update(entries, origin, gradient)
+    other.update(2 * entries, origin, gradient)
+    given.adopt(other, is_new := np.arange(COUNT) % 3 == 0)
+
+    within = free.T @ (dense * (1 + is_new[:, None, None])) @ free
+    covariance = free @ np.linalg.inv(within) @ free.T
+    mean = origin + np.einsum("cij,cj->ci", covariance, gradient)
+    assert given.log_det == pytest.approx(np.linalg.slogdet(within)[1])
+    np.testing.assert_allclose(given.x(0.0), mean, atol=1e-9)
+    units = (given.projected(np.tile(unit, (COUNT, 1))) for unit in np.eye(SIZE))
+    root = np.stack([given.x(z) - mean for z in units], axis=2)
+    np.testing.assert_allclose(root @ root.mT, covariance, atol=1e-9)
+    pulled = np.einsum("ci,cij->cj", gradient, root)
+    np.testing.assert_allclose(given.pulled_back(gradient), pulled, atol=1e-9)
+
+
+def test_a_precision_that_is_not_definite_spoils_only_its_own_chain(precisions):
+    pattern, entries, dense = precisions
+    given, zeros = Conditionals(pattern, np.empty((SIZE, 0)), COUNT), np.zeros((COUNT, SIZE))
+    given.update(entries * np.r_[-1, np.ones(COUNT - 1)], zeros[0], zeros)
+    assert not np.isfinite(given.log_det[0])
+    assert given.log_det[1:] == pytest.approx(np.linalg.slogdet(dense[1:])[1])
+
+
+@pytest.mark.slow
+def test_a_field_past_the_limit_is_kept_in_single_precision(monkeypatch, tmp_path):
+    table = pd.DataFrame({"t": range(60), "y": np.random.default_rng(0).poisson(5, 60)})
+    model = bz.Poisson("y ~ ar(t)")
+    whole = bz.fit(model, table, seed=1, cores=1)
+    monkeypatch.setattr(limits, "STORED_NUMBERS", 4000 * 40)
+    halved = bz.load(bz.save(bz.fit(model, table, seed=1, cores=1), tmp_path / "fit.nc"))
+    assert halved.idata["posterior"]["process_0"].dtype == np.float32
+    pd.testing.assert_frame_equal(halved.summary(), whole.summary())
+    pd.testing.assert_frame_equal(halved.predict(table + 55), whole.predict(table + 55), rtol=1e-5)
+    with pytest.raises(bz.InputError, match="Take fewer draws"):
+        bz.fit(model, table, draws=2000)
