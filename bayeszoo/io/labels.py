@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -51,7 +52,9 @@ def loosely(label: str) -> str:
     """Without what files and programs change: case, leading zeros, and how words are parted."""
     if label.isdecimal():
         return label.lstrip("0") or "0"
-    return label if number_in(label) is not None else re.sub(r"[\s_.]+", " ", label.casefold())
+    if number_in(label) is not None:
+        return label
+    return re.sub(r"[\s_.]+", " ", unicodedata.normalize("NFKC", label).casefold()).strip()
 
 
 def too_long_for_floats(numbers: Iterable[object]) -> bool:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import bayeszoo as bz
+from bayeszoo.cli.commands.inputs import model_named
 from bayeszoo.io.covariance import read_covariance
 from bayeszoo.io.neighbours import read_neighbours
 
@@ -102,6 +103,7 @@ def test_areas_that_only_look_like_those_are_kept(pairs):
         ("a,b/b,c/c,d", "looks like its first pair"),
         ("from,to/1001,01003/1003,01005", "both '01003' and '1003'"),
         ("from,to/Kent,Essex/essex,Suffolk", "both 'Essex' and 'essex'"),
+        ("from,to/Kent,Essex/Kent.,Surrey", "both 'Kent' and 'Kent.'"),
         ("area,region/a,N/b,N/c,S/d,S", "no area is in both columns"),
         ("V1,V2,V3/0,1,0/1,0,1/0,1,0", "has no labels"),
         (",a,b,x/a,0,1,0/b,1,0,1/c,0,1,0", "only rows have 'c', and only columns have 'x'"),
@@ -111,6 +113,12 @@ def test_areas_that_only_look_like_those_are_kept(pairs):
 def test_a_file_that_would_give_another_map_is_refused(file, lines, cause):
     with pytest.raises(bz.InputError, match=cause):
         read_neighbours(file(lines), "W")
+
+
+def test_the_command_lines_encoding_is_that_of_the_neighbours_too(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("od;do\nŁódź;Zgierz\n", encoding="cp1250")
+    model = model_named("y ~ car(g)", settings=[f"neighbours.g={path}"], encoding="cp1250")
+    assert pairs_of(model.neighbours["g"]) == {("Zgierz", "Łódź")}
 
 
 def test_a_group_is_its_relatives_kin_however_it_is_spelt():

@@ -69,13 +69,15 @@ def _model_and_table(data: str, options: dict[str, Any]) -> tuple[Any, pd.DataFr
     if "formula" not in options:
         raise InputError("Give a formula after the table, or a model such as target:funnel.")
     table = table_for(options["formula"], [options.get("model", "linear")], data, options)
-    return model_named(**only(options, "formula", "model", "settings")), table
+    return model_named(**only(options, "formula", "model", "settings", "encoding")), table
 
 
 def cross_validate(data: str, formula: str, **options: Any) -> bool:
     names = options.get("model", [] if "baseline" in options else ["linear"])
     table, settings = table_for(formula, names, data, options), options.get("settings", [])
-    candidates: dict[str, Any] = {name: model_named(formula, name, settings) for name in names}
+    candidates: dict[str, Any] = {
+        name: model_named(formula, name, settings, options.get("encoding")) for name in names
+    }
     repairs = only(parse_settings(settings), "impute", "drop_correlated")
     if not names and len(repairs) < len(settings):
         raise InputError("For baselines, --set takes only impute and drop_correlated.")

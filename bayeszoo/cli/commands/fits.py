@@ -38,7 +38,7 @@ def fit(data: str, formula: str, **options: Any) -> bool:
     with painter_for_report(options):
         from bayeszoo.fitting import heading
 
-        model = model_named(formula, **only(options, "model", "settings"))
+        model = model_named(formula, **only(options, "model", "settings", "encoding"))
         result = bz.fit(model, table, **only(options, *SAMPLING))
         summary = result.summary(**only(options, "prob"))
         note(*heading(result, summary))

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 import bayeszoo as bz
+from bayeszoo._support.files import as_path
 from bayeszoo.cli import catalogue, tables
 from bayeszoo.cli.settings import parse_settings
 from bayeszoo.io.labels import twins
+from bayeszoo.io.reading import PARQUET, WORKBOOKS, read_file
 
 if TYPE_CHECKING:
     from bayeszoo.models.base import Model
@@ -26,14 +28,21 @@ def only(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options[name] for name in names if name in options}
 
 
-def model_named(formula: str, model: str = "linear", settings: Iterable[str] = ()) -> "Model":
+def model_named(
+    formula: str, model: str = "linear", settings: Iterable[str] = (), encoding: str | None = None
+) -> "Model":
     family, given = catalogue.family_named(model), parse_settings(settings)
     from bayeszoo.models.regression.family import MATRIX_SETTINGS
 
     for name in MATRIX_SETTINGS:
         if isinstance(files := given.get(name), dict):
-            given[name] = {column: tables.read(str(path)) for column, path in files.items()}
+            given[name] = {column: _matrix(str(path), encoding) for column, path in files.items()}
     return family(formula, **given)
+
+
+def _matrix(path: str, encoding: str | None) -> pd.DataFrame:
+    has_own = Path(path).suffix.lower() in WORKBOOKS + PARQUET
+    return read_file(as_path(path), (), encoding=None if has_own else encoding)
 
 
 def opened(saved: str) -> "tuple[Any, FormulaPosterior]":
