@@ -52,6 +52,13 @@ def contrasts(fit, truth, scale, value=average, **options):
     return scored(lines, [SCALES[scale](other, first) for other in others])
 
 
+def each_visit(fit, truth):
+    """The difference between the arms."""
+    lines = bz.contrasts(fit, "arm", by="visit")
+    gains = [truth.average(arm="b", visit=v) - truth.average(arm="a", visit=v) for v in lines.visit]
+    return scored(lines, gains)
+
+
 def effects(fit, truth):
     """Of `x` and of `arm`."""
     lines, own = bz.effects(fit), partial(truth.average, population=False)

@@ -17,6 +17,7 @@ from benchmarks.coverage_study.answers import (
     ODDS,
     UNSEEN,
     each_area,
+    each_visit,
     forecasts,
     hypothesis,
     of_survival,
@@ -139,6 +140,13 @@ ENTRIES = {
         partial(tables.visits, people=24, count=4),
         lambda r: stats.norm(eta(r), 1 + r.visit / 4),
         without(NUMBERS, "Prediction"),
+    ),
+    "trial": Entry(
+        "The same, with a mean for each arm and visit",
+        bz.Linear("y ~ x + arm * C(visit) + unstr(visit, by=person)"),
+        partial(tables.visits, people=24, count=4),
+        lambda r: stats.norm(eta(r, gain=0.2 * r.visit), 1 + r.visit / 4),
+        {"Means": NUMBERS["Means"], "Difference": each_visit},
     ),
     "walk": Entry(
         "`rw()` over 30 times, with 2 rows at each",

@@ -9,7 +9,7 @@ from scipy import stats
 import bayeszoo as bz
 from bayeszoo._support.runtime import Runtime
 from bayeszoo.samplers.target import Target
-from tests.helpers import assert_same_density, log_likelihood
+from tests.helpers import assert_same_density, codes, log_likelihood, message
 
 MMRM = bz.Linear(
     "bdi ~ pre + treatment * C(month) + unstr(month, by=id)", baseline={"treatment": "TAU"}
@@ -219,3 +219,13 @@ def test_a_baseline_that_has_no_noise_is_refused(start):
     table["change"] = table["y"] - table["first"]
     with pytest.raises(bz.InputError, match="no noise to estimate at visit = 0"):
         bz.fit(bz.Linear(f"{start} + C(visit) + unstr(visit, by=id)"), table)
+
+
+@pytest.mark.filterwarnings("ignore::bayeszoo.VerdictWarning")
+def test_few_people_put_in_doubt_only_what_the_visits_share(fit):
+    table = patchy(16).assign(arm=lambda t: t["id"] % 2, age=lambda t: t["id"] ** 2)
+    model = bz.Linear("y ~ age + arm * C(visit) + unstr(visit, by=id)")
+    few = bz.fit(model, table, draws=200, seed=1)
+    assert "share ('age') may need to be 29% wider" in message(few, "few_people")
+    assert "few_people" in {finding.code for finding in few.verdict.concerns}
+    assert "few_people" not in codes(fit)
