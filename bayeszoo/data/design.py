@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.auxiliary import Auxiliary
-from bayeszoo.data.encoder import Encoder
+from bayeszoo.data.encoder import Encoder, Evaluated
 from bayeszoo.data.missing.base import MissingValues
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
@@ -21,7 +21,7 @@ from bayeszoo.data.terms import Terms, bare_name
 from bayeszoo.errors import InputError, listing
 from bayeszoo.findings import Finding
 from bayeszoo.formula.groups import Groups
-from bayeszoo.formula.special import Ordering, SpecialTerm
+from bayeszoo.formula.special import Blocks, Ordering, SpecialTerm
 from bayeszoo.formula.terms import Formula, Grouping
 from bayeszoo.io import columns
 from bayeszoo.properties import Parts, Property
@@ -79,6 +79,17 @@ class Design(Encoder):
     def ordering(self, rows: Rows) -> Ordering | None:
         """Where encoded rows lie in time, if some term says."""
         return next(filter(None, (term.ordering(rows.arrays) for term in self.special)), None)
+
+    def blocks(self, table: pd.DataFrame, most: float) -> Blocks | None:
+        """Typed rows in blocks of space, if some term says where they lie."""
+        rows = Evaluated(table, self.transforms, {}, {})
+        return next(filter(None, (term.blocks(rows, most) for term in self.special)), None)
+
+    @property
+    def layout(self) -> State:
+        """What a fit to some of the rows starts from. It holds nothing of the response."""
+        kept = (term.layout(self.transforms) for term in self.special)
+        return State(transforms={call: learnt for own in kept for call, learnt in own.items()})
 
     def people(self, rows: Rows) -> pd.Series | None:
         """Whose each of these training rows is, if some term makes theirs one observation."""

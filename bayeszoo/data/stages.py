@@ -91,7 +91,8 @@ def design_of(specification: Specification, data: object, saved: State | None = 
 
 
 def _design(specification: Specification, frame: pd.DataFrame, saved: State | None) -> Design:
-    state, is_new = deepcopy(saved or State()), saved is None
+    state = deepcopy(saved or State())
+    is_new = state.formula is None
     marked_limits = MarkedLimits(specification.known, specification.response)
     parsed, source = _parsed(specification, frame, state, marked_limits)
     auxiliaries = Auxiliaries(parsed, specification.auxiliaries, state.auxiliary)

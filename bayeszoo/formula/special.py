@@ -38,6 +38,13 @@ class Ordering(NamedTuple):
     times: Array
 
 
+class Blocks(NamedTuple):
+    """Each row's block of space, as a code, and in words what the blocks are."""
+
+    codes: Array
+    description: str
+
+
 class SpecialTerm(Part):
     """One call in a formula. Defining a subclass with a `function` adds that to all formulas.
 
@@ -155,6 +162,14 @@ class SpecialTerm(Part):
     def ordering(self, arrays: Mapping[str, Array]) -> Ordering | None:
         """If it puts rows in time, so that validation must go forward."""
         return None
+
+    def blocks(self, rows: Evaluated, most: float) -> Blocks | None:
+        """If it puts rows in space: blocks of about `most` rows or fewer, to be held out whole."""
+        return None
+
+    def layout(self, transforms: Memory) -> Memory:
+        """What a fit to some of the rows must keep of these, to be able to predict the rest."""
+        return {}
 
     def people(self, arrays: Mapping[str, Array]) -> pd.Series | None:
         """Whose each training row is, if one person's rows make one observation."""

@@ -13,6 +13,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.schema.learning import learn_labels
 from bayeszoo.data.terms import bare_name
 from bayeszoo.errors import InputError
+from bayeszoo.formula.special import Blocks
 from bayeszoo.io.columns import as_frame, pick
 from bayeszoo.models.base import Model
 from bayeszoo.posterior.fitted import design_for
@@ -30,6 +31,7 @@ class Candidates:
         index: Those rows' labels in the user's table.
         classes: The names of the response's classes, if it has any.
         groups: As codes, the rows that must stay together, if any must.
+        layouts: By model, what its fit to any fold starts from.
         weights: What each row counts for in a score, unless all count the same.
     """
 
@@ -60,6 +62,7 @@ class Candidates:
         for name, design in self._designs.items():
             if self.groups is None and not design.ordering(self.rows[name]):
                 design.parts.require("A split by rows", Property.INDEPENDENT_ROWS, "Give groups.")
+        self.layouts = {name: design.layout for name, design in self._designs.items()}
         self.has_errors = all(has_errors(models[k], d) for k, d in self._designs.items())
 
     @property
@@ -70,6 +73,11 @@ class Candidates:
             if cause := unlike_records(*records[a], *records[b]):
                 return f"{a!r} and {b!r} cannot be compared by log_density: {cause}."
         return ""
+
+    def blocks(self, most: float) -> Blocks | None:
+        """Those of the first model that puts the rows in space."""
+        found = (design.blocks(self.tables[name], most) for name, design in self._designs.items())
+        return next(filter(None, found), None)
 
     def _bind(self, table: pd.DataFrame) -> None:
         """These designs only type the columns, find the complete rows and name the classes."""

@@ -78,10 +78,11 @@ def cross_validate(
         models: One, a list, or a dict by name. All must have the same response.
         data: The table. Only rows that are complete for every model are used.
         folds: A number of folds, a share such as 0.25 for one holdout, or `"loo"` to leave out
-            each row or group in turn. With a term such as `ar()`, they go forward in time.
+            each row or group in turn. With `ar()` or `rw()` in any model they go forward in time,
+            and with `gp()` or `car()` they hold out blocks of space.
         stratify: Whether folds keep the classes' shares. A holdout of groups cannot.
         groups: A column whose groups are never split between training and testing. By default, a
-            survey's clusters.
+            survey's clusters. They take the place of any blocks.
         metric: To rank by: `"mse"` (the default) or `"mae"`; for classes `"error_rate"` (the
             default) or `"brier"`; or `"log_density"`.
         cores: Processes to use. By default, what `joblib.parallel_config` says, or else one.

@@ -1,4 +1,4 @@
-"""Refitting several models to each fold of one table. Nothing is learnt from a held-out row."""
+"""Refitting several models to each fold of one table. No held-out response is learnt from."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,10 +13,10 @@ from bayeszoo._support.refits import run_all, spawn_seeds
 from bayeszoo._support.runtime import Runtime
 from bayeszoo._support.text import counted
 from bayeszoo.classical.baselines import Baseline, BaselineFit
+from bayeszoo.data.state import State
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.fitting import Fit
 from bayeszoo.inference.sampling import Options
-from bayeszoo.posterior.fitted import design_for
 from bayeszoo.posterior.kinds import sample_posterior
 from bayeszoo.selection.candidates import Candidate, Candidates
 from bayeszoo.selection.forecasts import forecast
@@ -57,7 +57,7 @@ class CrossValidator:
         seeds = spawn_seeds(options.seed, len(pairs))
         runs = [replace(options, runtime=Runtime(1, False), seed=seed) for seed in seeds]
         tasks = [
-            (name, model, tables[name], *pair, run)
+            (name, model, self._candidates.layouts[name], tables[name], *pair, run)
             for name, model in models.items()
             for pair, run in zip(pairs, runs, strict=True)
         ]
@@ -102,16 +102,16 @@ class CrossValidator:
 
 @computation
 def _refit(
-    with_training: bool, task: tuple[str, Candidate, pd.DataFrame, Array, Array, Options]
+    with_training: bool, task: tuple[str, Candidate, State, pd.DataFrame, Array, Array, Options]
 ) -> _Refit:
-    name, model, table, train, test, options = task
+    name, model, layout, table, train, test, options = task
     training, failures = table.loc[train], ""
     fit: Fit | BaselineFit
     try:
         if isinstance(model, Baseline):
             fit = model.fit(training, seed=options.seed)
         else:
-            design = design_for(model, training)
+            design = model.design(training, layout)
             posterior = sample_posterior(model, design, design.training, options)
             fit, failures = Fit(posterior), posterior.sampling_verdict.failures
     except InputError as error:

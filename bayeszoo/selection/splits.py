@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,13 @@ from bayeszoo.selection.candidates import Candidates
 
 type Folds = int | float | str
 
+# Each fold holds out at least so many blocks, as standard errors are taken over them. A holdout
+# and "loo" take the blocks of the usual number of folds.
+BLOCKS_IN_FOLD, USUAL_FOLDS = 2.5, 5
+
 
 class Splits:
-    """Random folds, or folds that go forward in time if a model puts the rows in time.
+    """Random folds, unless a model puts the rows in time or in space. All models share them.
 
     Attributes:
         pairs: For each fold, the positions that it trains on and those that it holds out.
@@ -42,10 +47,26 @@ class Splits:
                 "With a term in time, such as ar(), groups must hold whole series, but these "
                 "divide one. Leave groups out, and the folds go forward in time."
             )
+        if groups is None and (groups := self._blocks(candidates, folds)) is not None:
+            self.groups = groups
         rows = next(iter(candidates.rows.values()))
         strata = rows.response if stratify and candidates.classes else None
         tests = _random_rows(folds, len(every), strata, groups, seed)
         self.pairs = [(np.setdiff1d(every, test), test) for test in tests]
+
+    def _blocks(self, candidates: Candidates, folds: Folds) -> Array | None:
+        count = max(folds, USUAL_FOLDS) if isinstance(folds, Integral) else USUAL_FOLDS
+        if not (blocks := candidates.blocks(len(candidates.index) / (BLOCKS_IN_FOLD * count))):
+            return None
+        codes, distinct = pd.factorize(blocks.codes)
+        what = f"{len(distinct):,} {blocks.description}"
+        if isinstance(folds, Integral) and len(distinct) < folds:
+            raise InputError(f"Cannot split the rows: there are only {what}. Ask for fewer folds.")
+        self.notes.append(
+            f"The folds hold out {what}, each whole and for all models alike. So the scores are "
+            "of new regions. For new places among the known ones, name their column in groups."
+        )
+        return codes
 
     def _go_forward(self, candidates: Candidates, folds: Folds) -> None:
         (series, times), *others = candidates.orderings

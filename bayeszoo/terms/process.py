@@ -19,11 +19,12 @@ from bayeszoo.distributions.mesh import Mesh, line_around, plane_around, spread_
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding
 from bayeszoo.formula.expressions import Expression
-from bayeszoo.formula.functions import Function
-from bayeszoo.formula.special import Evaluated
+from bayeszoo.formula.functions import Function, Memory
+from bayeszoo.formula.special import Blocks, Evaluated
 from bayeszoo.priors.resolved import ResolvedPrior
 from bayeszoo.properties import Property
 from bayeszoo.terms.base import Context, Term
+from bayeszoo.terms.blocks import compact_blocks
 from bayeszoo.terms.field import Field
 from bayeszoo.terms.latent import Hyperparameter, Latent
 
@@ -110,6 +111,14 @@ class Process(Term):
             )
         units, weights = self._corners(points)
         return {f"{self.name}_units": units, f"{self.name}_weights": weights}
+
+    def blocks(self, rows: Evaluated, most: float) -> Blocks:
+        codes = compact_blocks(rows.basis(self.call), most)
+        return Blocks(codes, f"compact blocks of the places of {self.label}")
+
+    def layout(self, transforms: Memory) -> Memory:
+        """The mesh, and any calls such as `scale(x)` that put the rows on it."""
+        return {call: learnt for call, learnt in transforms.items() if call in self.label}
 
     def effects(self, context: Context) -> list[Latent]:
         title = self.label + context.ending

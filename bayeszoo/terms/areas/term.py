@@ -27,7 +27,7 @@ from bayeszoo.errors import InputError, listing
 from bayeszoo.formula.expressions import Expression
 from bayeszoo.formula.functions import Function
 from bayeszoo.formula.groups import group_names
-from bayeszoo.formula.special import Evaluated
+from bayeszoo.formula.special import Blocks, Evaluated
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.io.matrices import LabelledMatrix
 from bayeszoo.observation.base import Observation
@@ -35,6 +35,7 @@ from bayeszoo.priors.resolved import ResolvedPrior
 from bayeszoo.properties import Part, Property
 from bayeszoo.terms.areas.graph import AreaGraph
 from bayeszoo.terms.base import Context, Term
+from bayeszoo.terms.blocks import connected_blocks
 from bayeszoo.terms.field import Field
 from bayeszoo.terms.latent import Hyperparameter, Latent
 
@@ -103,6 +104,10 @@ class Areas(Term):
     def encode(self, rows: Evaluated) -> dict[str, Array]:
         units = self._codes(rows)[:, None] + [0, len(self._neighbours.labels)]
         return {f"{self.name}_units": units, f"{self.name}_weights": np.ones(units.shape)}
+
+    def blocks(self, rows: Evaluated, most: float) -> Blocks:
+        codes = connected_blocks(self._neighbours.values, self._codes(rows), most)
+        return Blocks(codes, f"connected blocks of the map of {self.label}")
 
     def effects(self, context: Context) -> list[Latent]:
         title = self.label + context.ending
