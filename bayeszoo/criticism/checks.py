@@ -70,9 +70,9 @@ class Check:
         )
 
 
-def criticise(posterior: FormulaPosterior) -> list[Finding]:
+def criticise(posterior: FormulaPosterior, only: Check | None = None) -> list[Finding]:
     findings, predictive = list[Finding](), posterior.once(PredictiveChecks)
-    for check in CHECKS:
+    for check in [only] if only else CHECKS:
         if check.applies_to(posterior):
             found = frozenset(finding.code for finding in findings)
             try:
@@ -120,6 +120,10 @@ _SAMPLED = P.REGRESSION | P.RANDOM_SAMPLE
 _PLAIN = P.PLAIN_LIKELIHOOD | P.RANDOM_SAMPLE
 _WHOLE = P.FULL_DISTRIBUTION | P.RANDOM_SAMPLE
 
+DEPENDENCE = _of_residuals(
+    dependent_rows, "autocorrelation spatial_residuals clustered_residuals", _SAMPLED, 3 * SHARE
+)
+
 # In the order of the verdict. A check may keep silent on what an earlier one has found.
 CHECKS = [
     _of_table(_design_findings, None),
@@ -155,7 +159,7 @@ CHECKS = [
         _SAMPLED | P.COMPLETE_TABLE | P.FIXED_EFFECTS,
         response=Counts | Classes,
     ),
-    _of_residuals(dependent_rows, "autocorrelation clustered_residuals", _SAMPLED, 3 * SHARE),
+    DEPENDENCE,
     _of_residuals(
         local_fit, "missed_curve local_misfit missed_interaction", P.REGRESSION, 3 * SHARE
     ),

@@ -18,6 +18,7 @@ from bayeszoo.data.schema.kinds import Kind, read_columns
 from bayeszoo.data.schema.value_labels import codes_advice, offering_codes
 from bayeszoo.data.state import State
 from bayeszoo.data.terms import Terms, bare_name
+from bayeszoo.data.whereabouts import Whereabouts
 from bayeszoo.errors import InputError, listing
 from bayeszoo.findings import Finding
 from bayeszoo.formula.groups import Groups
@@ -53,6 +54,7 @@ class Design(Encoder):
     auxiliary_arrays: list[str]
     findings: list[Finding]
     state: State
+    whereabouts: Whereabouts
 
     @property
     def parts(self) -> Parts:

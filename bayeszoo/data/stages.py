@@ -26,6 +26,7 @@ from bayeszoo.data.schema.totals import totals_findings
 from bayeszoo.data.schema.value_labels import label_findings, offering_codes
 from bayeszoo.data.state import State
 from bayeszoo.data.terms import Terms, bare_name
+from bayeszoo.data.whereabouts import Whereabouts, unused_neighbours
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding
 from bayeszoo.formula import surprises
@@ -34,7 +35,7 @@ from bayeszoo.formula.functions import Memory
 from bayeszoo.formula.special import SpecialTerm
 from bayeszoo.formula.terms import Formula
 from bayeszoo.io import columns
-from bayeszoo.io.matrices import Matrices
+from bayeszoo.io.matrices import LabelledMatrix, Matrices
 from bayeszoo.io.parsing import GAP_WORDS
 
 
@@ -125,6 +126,9 @@ def _design(specification: Specification, frame: pd.DataFrame, saved: State | No
     for text in (specification.formula, *specification.parameters.values()):
         findings += surprises.ignored_powers(text, encoder.levels)
     findings += surprises.assumed_periods(formula, state.transforms)
+    areas = _idle_neighbours(specification.matrices, encoder.all_terms.values())
+    if saved is None:  # a saved table or a fold has only the formula's columns
+        findings += [unused_neighbours(frame, *idle) for idle in areas.items()]
     return Design(
         **vars(encoder),
         kinds=typed.kinds,
@@ -138,6 +142,7 @@ def _design(specification: Specification, frame: pd.DataFrame, saved: State | No
         training=sample.sampling.weighted(training),
         auxiliary_arrays=auxiliary_arrays,
         findings=findings,
+        whereabouts=Whereabouts.of(frame, typed.kinds, areas),
         state=replace(
             state,
             formula=parsed,
@@ -234,15 +239,19 @@ def _encoder(
         name: Terms(own, f"{name}_" if name else "", evaluated, reserved, specification.stand_ins)
         for name, own in [(None, formula), *formula.parameters]
     }
-    _require_all_used(specification.matrices, all_terms.values())
     return Encoder(formula, transforms, levels, all_terms, auxiliaries, response)
 
 
-def _require_all_used(matrices: Matrices, all_terms: Collection[Terms]) -> None:
+def _idle_neighbours(matrices: Matrices, all_terms: Collection[Terms]) -> dict[str, LabelledMatrix]:
+    """By column, those that no term uses. Any other such matrix has no use at all."""
     used = {key for terms in all_terms for term in terms.special for key in term.matrices_used}
-    for setting, columns_given in matrices.items():
-        if idle := [name for name in columns_given if (setting, name) not in used]:
-            raise InputError(f"{setting} is given for {idle[0]!r}, but no term uses it.")
+    idle = [
+        (setting, k) for setting in matrices for k in matrices[setting] if (setting, k) not in used
+    ]
+    for setting, name in idle:
+        if setting != "neighbours":
+            raise InputError(f"{setting} is given for {name!r}, but no term uses it.")
+    return {name: matrices[setting][name] for setting, name in idle}
 
 
 def _training(

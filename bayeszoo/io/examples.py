@@ -29,6 +29,8 @@ _COLUMN_TYPES: dict[str, dict[str, object]] = {
     "default": {},
     "engel": {},
     "iris": {},
+    "sids": {},
+    "sids_neighbours": {},
     "stackloss": {},
     "wage": {"education": pd.CategoricalDtype(ordered=True)},  # its levels are numbered
 }
@@ -38,8 +40,8 @@ def dataset(name: str) -> pd.DataFrame:
     """Load a bundled public table.
 
     Args:
-        name: `auto`, `bikeshare`, `carseats`, `co2`, `default`, `engel`, `iris`, `stackloss` or
-            `wage`.
+        name: `auto`, `bikeshare`, `carseats`, `co2`, `default`, `engel`, `iris`, `sids`,
+            `sids_neighbours`, `stackloss` or `wage`.
 
     Returns:
         A fresh pandas table. `bayeszoo/io/tables/README.md` gives its source and licence.

@@ -5,6 +5,8 @@ from typing import Any
 
 import xarray as xr
 
+from bayeszoo.criticism.checks import DEPENDENCE, criticise
+from bayeszoo.data.whereabouts import Whereabouts
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding, Verdict
 from bayeszoo.formula.records import formula_from, formula_record
@@ -52,6 +54,9 @@ def packed(posterior: FormulaPosterior) -> tuple[xr.DataTree, dict[str, Any]]:
         "constants": encode(constants_of(design.state)),
         "data_findings": [asdict(finding) for finding in design.findings],
     }
+    # The columns that these rest on are not saved.
+    if not design.whereabouts.unused.empty or design.whereabouts.findings is not None:
+        manifest["dependence_findings"] = [asdict(f) for f in criticise(posterior, DEPENDENCE)]
     tree = posterior.idata.copy()
     tree[TABLE_GROUP], tree[PRIORS_GROUP] = table, prior_arrays
     return tree, manifest
@@ -87,6 +92,8 @@ def unpacked(
         formula = formula_from(format_2.upgraded_terms(manifest["terms"]))
         design = model.design(table, replace(state, formula=formula))
     design = replace(design, findings=[Finding(**finding) for finding in manifest["data_findings"]])
+    if (stored := manifest.get("dependence_findings")) is not None:
+        design = replace(design, whereabouts=Whereabouts(findings=[Finding(**f) for f in stored]))
     idata = tree.drop_nodes([TABLE_GROUP, PRIORS_GROUP], errors="ignore")
     posterior = posterior_class(model, design)(idata, options, verdict, model, design).restored()
     sizes = {len(draws) for draws in posterior.by_label.values()}

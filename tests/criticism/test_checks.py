@@ -20,7 +20,7 @@ def test_the_checks_stay_within_the_budget_of_false_alarms():
 
 
 def test_the_list_has_each_code_that_is_raised_and_the_manual_explains_it():
-    source = "".join(p.read_text("utf-8") for p in (ROOT / "bayeszoo/criticism").glob("*.py"))
+    source = "".join(p.read_text("utf-8") for p in (ROOT / "bayeszoo/criticism").rglob("*.py"))
     raised = re.findall(r'(?:Finding|_finding)\(\s*"(\w+)"', source)
     assert set(raised) == CODES
     manual = (ROOT / "docs/reports.md").read_text("utf-8")

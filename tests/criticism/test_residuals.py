@@ -24,7 +24,7 @@ def rows(rng):
 @pytest.mark.parametrize(
     ("model", "code", "words"),
     [
-        (bz.Linear("drifting ~ x"), "autocorrelation", "table's order"),
+        (bz.Linear("drifting ~ x"), "autocorrelation", "x + ar(time)"),
         (bz.Linear("fanning ~ x"), "unequal_spread", "sigma='~ x'"),
         (bz.Robust("uneven ~ x + g"), "unequal_spread", "'g'"),
         (bz.Linear("bent ~ x"), "missed_curve", "'x'"),

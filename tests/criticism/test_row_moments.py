@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bayeszoo as bz
-from bayeszoo.criticism.dependence import _influences
+from bayeszoo.criticism.dependence.clusters import _influences
 from bayeszoo.criticism.influence import _uncertain_rows
 from bayeszoo.criticism.row_moments import row_moments
 from bayeszoo.fitting import posterior_of

@@ -110,7 +110,7 @@ def test_pairs_in_any_order_and_a_matrix_give_the_same_model():
     ("formula", "settings", "cause"),
     [
         ("y ~ car(area)", {}, "needs to know which areas touch"),
-        ("y ~ x", NEAR, "given for 'area', but no term uses it"),
+        ("y ~ x", {"neighbours": {"region": PAIRS}}, "Unknown column 'region'"),
         ("y ~ car(area)", {"neighbours": PAIRS}, "which column it is for"),
         ("y ~ car(area + 1)", NEAR, "just the column of areas"),
         ("y ~ car(area) + (1 | area)", NEAR, "already gives each area an intercept"),

@@ -203,7 +203,7 @@ def test_a_missing_time_is_never_imputed():
 
 def test_the_finding_offers_the_term_which_then_answers_it(fit):
     plain = bz.fit(bz.Linear("y ~ x + t"), series(), seed=1)
-    assert "add ar(t)" in message(plain, "autocorrelation")
+    assert " + ar(t)" in message(plain, "autocorrelation")
     assert not codes(fit)
 
 
