@@ -7,7 +7,10 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.criticism.residuals import of_location
 from bayeszoo.criticism.simulation import Simulation
 from bayeszoo.data.design import Design
+from bayeszoo.data.responses import Counts
 from bayeszoo.properties import Property
+
+MOST_SDS = 3
 
 
 def noise(simulation: Simulation, order: Array) -> Array:
@@ -18,7 +21,10 @@ def noise(simulation: Simulation, order: Array) -> Array:
     if posterior.has(Property.FULL_DISTRIBUTION) and not posterior.design.response.discrete:
         return simulation.scores[order]
     (residuals,) = of_location(simulation)
-    return (residuals.values / residuals.unit)[order]
+    values = (residuals.values / residuals.unit)[order]
+    if isinstance(posterior.design.response, Counts):  # one huge count would hide all the rest
+        return values.clip(max=values.mean() + MOST_SDS * values.std())
+    return values
 
 
 def has_unordered_classes(design: Design) -> bool:

@@ -1,7 +1,7 @@
 """Residuals that are alike from one row to the next: in time, over visits, or in the table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from bayeszoo.findings import TOO_NARROW, Finding
 from bayeszoo.formula.expressions import quoted
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Property
+from bayeszoo.terms.unstructured import MAX_VISITS
 
 # In a formula, a looser name is enough.
 _TIME = re.compile(r"(?i)t|.*(time|year|date|day|week|month|quarter|period).*")
@@ -97,7 +98,11 @@ def orders_in_series(design: Design) -> list[Order]:
     times = _ranked_times(design, table)
     factors = [name for name in formula.predictor_columns if table[name].dtype == "category"]
     people = [name for name in table if PERSON.fullmatch(name)]
-    for name in dict.fromkeys([*formula.group_columns, *people, *factors] if times else []):
+    # With no column of times, a predictor such as age may still mark a named person's visits.
+    few = (name for name in formula.predictor_columns if table[name].nunique() <= MAX_VISITS)
+    series = [*formula.group_columns, *people, *factors] if times else people
+    times = times or _ranks(table, few if people else [])
+    for name in dict.fromkeys(series):
         codes = pd.factorize(table[name].astype(str))[0]
         if name in times or table[name].isna().any() or not 0 < codes.max() < len(table) / 1.5:
             continue
@@ -112,11 +117,16 @@ def orders_in_series(design: Design) -> list[Order]:
 def _ranked_times(design: Design, table: pd.DataFrame) -> dict[str, Array]:
     """By column, used or not, each row's place among its distinct times."""
     named = [name for name in table if table[name].dtype.kind == "M" or TIME.fullmatch(name)]
+    names = [*time_columns(design), *named]
+    return _ranks(table, (name for name in names if name not in design.formula.response_columns))
+
+
+def _ranks(table: pd.DataFrame, names: Iterable[str]) -> dict[str, Array]:
     return {
         name: pd.factorize(table[name], sort=True)[0]
-        for name in dict.fromkeys([*time_columns(design), *named])
+        for name in names
         if table[name].dtype.kind in "iufM" or table[name].dtype == "category"
-        if table[name].notna().all() and name not in design.formula.response_columns
+        if table[name].notna().all()
     }
 
 

@@ -129,7 +129,8 @@ class RegressionPredictor(Predictor):
             return self._draw(rng, *self._inputs(rows))[0]
         except ValueError as error:
             raise InputError(
-                f"Cannot simulate a response ({error}). Is a predictor far outside its range?"
+                f"Cannot simulate a response, since some draws are too extreme ({error}). A very "
+                "wide prior can cause that, as can a predictor far outside its range."
             ) from None
 
     def replicate_each(self, rows: Rows, seed: int) -> Array:

@@ -90,9 +90,11 @@ class _Writer:
     def overall(self) -> str:
         """The response's own level, for a model with no predictor."""
         parts, answers = [], []
+        held = basis.conditions(self._estimates.exposures, self._names)
         for subject in chain(*self._subjects):
             (answer,) = self._estimates.levels(subject, [{}])
-            parts.append(f"{capitalised(subject.name)} is {subject.level(answer)}.")
+            opening = f"{held}, {subject.name}" if held else subject.name
+            parts.append(f"{capitalised(opening)} is {subject.level(answer)}.")
             answers.append(answer)
         response, rows = self._design.formula.response, self._design.training
         if type(self._subjects[0][0]) is Subject and response is not None:
@@ -100,9 +102,7 @@ class _Writer:
             if is_difference or rows.response.min() < 0:
                 chance = phrases.chance(answers[0].chance_between(0), len(answers[0].draws))
                 parts.append(f"The probability that it is above zero is {chance}.")
-        held = basis.conditions(self._estimates.exposures, self._names)
-        opening = f"{capitalised(held)}: " if held else ""
-        return f"{opening}{' '.join(parts)}{self._doubts(answers)} {self._reading}"
+        return f"{' '.join(parts)}{self._doubts(answers)} {self._reading}"
 
     def sentences(self, column: str) -> Iterator[Sentence]:
         for item in comparisons(self._design, column, self._estimates.is_flexible):

@@ -19,6 +19,8 @@ def _picture(context: FormulaContext) -> Picture:
         "How far each group's own intercept or slope lies from the common one, on the scale of the "
         f"coefficients, with {percent(context.prob)} intervals."
     )
+    if context.design.special_of(Areas):
+        caption += " Under car(), each area is a group."
     units = {term.title: len(term.units) for term in context.posterior.group_terms}
     if any(len(table) > units.get(term, len(table)) for (term, _), table in few):
         caption += " Groups that have no rows are predicted from their relatives."
