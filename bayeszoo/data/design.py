@@ -16,9 +16,9 @@ from bayeszoo.data.sampling import Sampling
 from bayeszoo.data.schema.codings import as_in_training
 from bayeszoo.data.schema.kinds import Kind, read_columns
 from bayeszoo.data.schema.value_labels import codes_advice, offering_codes
+from bayeszoo.data.schema.whereabouts import Whereabouts
 from bayeszoo.data.state import State
 from bayeszoo.data.terms import Terms, bare_name
-from bayeszoo.data.whereabouts import Whereabouts
 from bayeszoo.errors import InputError, listing
 from bayeszoo.findings import Finding
 from bayeszoo.formula.groups import Groups

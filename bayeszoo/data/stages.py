@@ -24,9 +24,9 @@ from bayeszoo.data.schema.levels import learn_levels
 from bayeszoo.data.schema.marked_limits import MarkedLimits, users_columns
 from bayeszoo.data.schema.totals import totals_findings
 from bayeszoo.data.schema.value_labels import label_findings, offering_codes
+from bayeszoo.data.schema.whereabouts import Whereabouts, unused_neighbours
 from bayeszoo.data.state import State
 from bayeszoo.data.terms import Terms, bare_name
-from bayeszoo.data.whereabouts import Whereabouts, unused_neighbours
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding
 from bayeszoo.formula import surprises

@@ -12,9 +12,9 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.auxiliary import Auxiliary
 from bayeszoo.data.counterfactuals import has_levels
 from bayeszoo.data.design import Design
-from bayeszoo.data.exposures import exposure_columns
 from bayeszoo.data.schema.kinds import Numbers
 from bayeszoo.errors import InputError, require_choice, warn
+from bayeszoo.formula.exposures import exposure_columns
 from bayeszoo.io.columns import as_numbers, pick
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Property
@@ -138,7 +138,7 @@ def pooled_by(posterior: FormulaPosterior) -> list[str]:
     """The exposures that rows count by. Only under a log link is a mean in proportion to them."""
     outcome = posterior.outcome
     is_rate = outcome and outcome.family.link_function.ratio in ("rate", "mean", "median")
-    return exposure_columns(posterior.design) if is_rate else []
+    return exposure_columns(posterior.design.formula) if is_rate else []
 
 
 def with_parents(

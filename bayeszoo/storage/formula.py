@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from bayeszoo.criticism.checks import DEPENDENCE, criticise
-from bayeszoo.data.whereabouts import Whereabouts
+from bayeszoo.data.schema.whereabouts import Whereabouts
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding, Verdict
 from bayeszoo.formula.records import formula_from, formula_record

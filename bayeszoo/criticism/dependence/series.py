@@ -14,7 +14,7 @@ from bayeszoo.criticism.dependence.noise import alikeness, has_unordered_classes
 from bayeszoo.criticism.simulation import MAX_ROWS, Simulation
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
-from bayeszoo.data.whereabouts import PERSON, TIME
+from bayeszoo.data.schema.whereabouts import PERSON, TIME
 from bayeszoo.findings import TOO_NARROW, Finding
 from bayeszoo.formula.expressions import quoted
 from bayeszoo.posterior.fitted import FormulaPosterior

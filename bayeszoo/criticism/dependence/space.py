@@ -15,7 +15,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.criticism.dependence.advice import formula_with
 from bayeszoo.criticism.dependence.noise import alikeness, has_unordered_classes, noise, with_unused
 from bayeszoo.criticism.simulation import Simulation
-from bayeszoo.data.whereabouts import DEGREES, area_codes
+from bayeszoo.data.schema.whereabouts import DEGREES, area_codes
 from bayeszoo.findings import TOO_NARROW, Finding
 from bayeszoo.formula.expressions import quoted
 from bayeszoo.posterior.fitted import FormulaPosterior
@@ -37,7 +37,8 @@ class _Map(NamedTuple):
 
 def spatial_residuals(simulation: Simulation, false_alarms: float) -> Iterator[Finding]:
     posterior, design = simulation.posterior, simulation.posterior.design
-    if has_unordered_classes(design) or design.special_of(Areas) or design.special_of(Process):
+    is_spatial = any(isinstance(term, Areas | Process) for term in design.special)
+    if is_spatial or has_unordered_classes(design):
         return
     table = with_unused(design).iloc[simulation.positions].reset_index(drop=True)
     if not (found := _of_areas(posterior, table) or _of_coordinates(posterior, table)):

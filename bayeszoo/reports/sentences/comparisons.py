@@ -12,8 +12,8 @@ import pandas as pd
 
 from bayeszoo.data.counterfactuals import distinct_values, has_levels
 from bayeszoo.data.design import Design
-from bayeszoo.data.exposures import exposure_columns
 from bayeszoo.data.grids import is_geometric, last_cycle
+from bayeszoo.formula.exposures import exposure_columns
 from bayeszoo.formula.expressions import Expression
 
 MAX_SUBGROUPS, MAX_PARTNERS, MAX_LEVELS = 8, 5, 9
@@ -100,7 +100,7 @@ def partners(design: Design, name: str) -> list[str]:
 
 def exposures(design: Design) -> dict[str, float]:
     """A power of ten of the usual size for each column in an offset such as log(t)."""
-    names = exposure_columns(design)
+    names = exposure_columns(design.formula)
     return {name: 10.0 ** np.round(np.log10(design.used[name].median())) for name in names}
 
 

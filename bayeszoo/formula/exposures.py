@@ -7,13 +7,13 @@ which gives the overall rate: Σ tᵢ rateᵢ / Σ tᵢ, or the expected total o
 
 import ast
 
-from bayeszoo.data.design import Design
+from bayeszoo.formula.terms import Formula
 
 
-def exposure_columns(design: Design) -> list[str]:
+def exposure_columns(formula: Formula) -> list[str]:
     """Those of offsets such as log(t) or log(t / 1000), unless they are also predictors."""
-    predictors = {name for factor in design.formula.factors for name in factor.columns}
-    logs = [offset.arguments[0] for offset in design.formula.offsets]
+    predictors = {name for factor in formula.factors for name in factor.columns}
+    logs = [offset.arguments[0] for offset in formula.offsets]
     inner = [log.arguments[0] for log in logs if log.function == "log"]
     return [k for x in inner if _is_product(x.tree) for k in x.columns if k not in predictors]
 
