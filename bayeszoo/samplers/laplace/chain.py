@@ -36,21 +36,19 @@ class Tuning:
 
 
 class Chains:
-    """They start from these values of θ, as (chain, element), or else from its mode."""
+    """They start from these θ and z, both as (chain, element)."""
 
     def __init__(
-        self, approximation: Approximation, theta: Array, rng: np.random.Generator
+        self, approximation: Approximation, theta: Array, z: Array, rng: np.random.Generator
     ) -> None:
-        self._approximation = approximation
+        self._approximation, self._rng = approximation, rng
         self._given, self._spare = (approximation.conditionals(len(theta)) for _ in range(2))
-        z = rng.standard_normal((len(theta), approximation.split.size))
-        self.restart(np.tile(approximation.theta, (len(theta), 1)), z, rng)
-        self._move(theta, np.full(len(theta), np.inf))
+        approximation.condition(self._given, theta)
+        self.state = approximation.state(self._given, theta.copy(), self._given.projected(z))
 
-    def restart(self, theta: Array, z: Array, rng: np.random.Generator) -> None:
-        self._approximation.condition(self._given, theta)
-        self.state = self._approximation.state(self._given, theta.copy(), self._given.projected(z))
-        self._rng = rng
+    def scatter(self, theta: Array) -> None:
+        """Put each chain at its θ, if the posterior has any density there."""
+        self._move(theta, np.full(len(theta), np.inf))
 
     def sweep(self, tuning: Tuning) -> tuple[float, float, float]:
         """Returns the mean chances of acceptance: the trajectory's, the jump's and the walk's."""

@@ -20,12 +20,14 @@ BROAD_SHARE = 0.2  # of the proposals, for tails that the pilot has not seen
 
 def warmed_up(
     approximation: Approximation, count: int, effort: int, rng: np.random.Generator
-) -> tuple[Chains, Tuning]:
+) -> tuple[Tuning, Array, Array]:
+    """With the θ and z at which its `count` chains end."""
     mode, covariance = approximation.theta, approximation.covariance
     guess = StudentMixture(np.ones(1), mode[None], np.linalg.cholesky(covariance)[None])
     tuning = Tuning(guess, 0.5)
-    starts = mode + rng.uniform(-1, 1, (count, len(mode))) @ guess.roots[0].T
-    chains, seen = Chains(approximation, starts, rng), list[Array]()
+    z, seen = rng.standard_normal((count, approximation.split.size)), list[Array]()
+    chains = Chains(approximation, np.tile(mode, (count, 1)), z, rng)
+    chains.scatter(mode + rng.uniform(-1, 1, (count, len(mode))) @ guess.roots[0].T)
     for length in WINDOWS:
         chances = []
         for _ in range(length * effort):
@@ -46,7 +48,7 @@ def warmed_up(
         if len(seen) >= effort * max(MIN_SWEEPS, MIN_TIMES * time):
             break
     sweeps = int(np.clip(np.ceil(np.log(CORRELATION) / np.log(lag)), 1, MAX_SWEEPS))
-    return chains, replace(tuning, sweeps=sweeps * effort)
+    return replace(tuning, sweeps=sweeps * effort), chains.state.theta, chains.state.z
 
 
 def _correlation(thetas: Array) -> float:

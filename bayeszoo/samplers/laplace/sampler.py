@@ -44,7 +44,7 @@ class LaplaceHMC(Sampler):
             approximation = Approximation(split, run.rng)
             is_small = approximation.pattern.filled + split.structure.rows < SMALL_WORK
             count, batches = (2 * LANES, 1) if is_small else (LANES, 2)
-            chains, tuning = warmed_up(approximation, count, self.effort, run.rng)
+            tuning, theta, z = warmed_up(approximation, count, self.effort, run.rng)
         except (np.linalg.LinAlgError, UnsuitableError) as error:
             cause = str(error) or "no machine code can run here"
             raise BreakdownError.of("The Laplace approximation", target, cause) from None
@@ -54,14 +54,11 @@ class LaplaceHMC(Sampler):
             name: _shared((batches, count, length, *own.shape[1:]), _precision(own, run, plain))
             for name, own in examples.items()
         }
-        generators, start = (
-            run.rng.spawn(batches),
-            (chains.state.theta.copy(), chains.state.z.copy()),
-        )
+        generators = run.rng.spawn(batches)
 
         def run_batch(batch: int, done: Callable[[int], None]) -> int:
             before = plain.evaluations
-            chains.restart(*start, generators[batch])
+            chains = Chains(approximation, theta, z, generators[batch])
             for _ in range(BURN_IN * tuning.sweeps):
                 chains.sweep(tuning)
             for block in blocks(length, min(BLOCK // (count * plain.size), 16)):
