@@ -22,7 +22,7 @@ class Tuning:
     """θ jumps to a draw from the `proposal`, and walks by steps that leave that unchanged.
 
     Attributes:
-        stride: The size of those steps, from 0 to 1.
+        stride: The greatest size of those steps, from 0 to 1.
         leaps: The steps in one trajectory.
         walks: The walk's steps in one sweep.
         sweeps: How many there are to a draw.
@@ -52,14 +52,16 @@ class Chains:
 
     def sweep(self, tuning: Tuning) -> tuple[float, float, float]:
         """Returns the mean chances of acceptance: the trajectory's, the jump's and the walk's."""
-        turned, jumped = self._trajectory(tuning.leaps), self._step(tuning.proposal, 1)
-        walked = sum(self._step(tuning.proposal, tuning.stride) for _ in range(tuning.walks))
+        count = len(self.state.theta)
+        turned, jumped = self._trajectory(tuning.leaps), self._step(tuning.proposal, np.ones(count))
+        strides = tuning.stride * self._rng.uniform(0.25, 1, (tuning.walks, count))
+        walked = sum(self._step(tuning.proposal, own) for own in strides)
         return turned, jumped, walked / max(tuning.walks, 1)
 
-    def _step(self, proposal: StudentMixture, size: float) -> float:
+    def _step(self, proposal: StudentMixture, sizes: Array) -> float:
         rng, here = self._rng, self.state.theta
         height, components = proposal.located(here, rng)
-        there = proposal.stepped(here, components, np.full(len(here), size), rng)
+        there = proposal.stepped(here, components, sizes, rng)
         return self._move(there, height - proposal.located(there, rng)[0])
 
     def _move(self, theta: Array, log_odds: Array) -> float:

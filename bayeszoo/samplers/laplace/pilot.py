@@ -15,13 +15,18 @@ MAX_LEAPS, MAX_SWEEPS = 32, 6
 # A trajectory's chance of acceptance. R-hat over thousands of coefficients needs it high.
 ACCEPTANCE = 0.85
 CORRELATION = 0.55  # of θ, between one draw and the next
-BROAD_SHARE = 0.2  # of the proposals, for tails that the pilot has not seen
+# Shares of the proposals for what the pilot has not seen: anywhere, and far along one axis.
+BROAD_SHARE, ARMS_SHARE = 0.12, 0.12
+MAX_ARMS, ARM_LENGTH = 6, 3.0  # in standard deviations
 
 
 def warmed_up(
-    approximation: Approximation, count: int, effort: int, rng: np.random.Generator
+    approximation: Approximation, count: int, effort: int, is_cheap: bool, rng: np.random.Generator
 ) -> tuple[Tuning, Array, Array]:
-    """With the θ and z at which its `count` chains end."""
+    """With the θ and z at which its `count` chains end.
+
+    If steps are cheap, θ always walks too, which gets it out of tails where jumps fail.
+    """
     mode, covariance = approximation.theta, approximation.covariance
     guess = StudentMixture(np.ones(1), mode[None], np.linalg.cholesky(covariance)[None])
     tuning = Tuning(guess, 0.5)
@@ -41,9 +46,9 @@ def warmed_up(
         leaps = tuning.leaps * np.sqrt((1 - turned) / (1 - ACCEPTANCE) / max(turned, 0.3))
         tuning = Tuning(
             _proposal(recent, len(recent) / time, mode, covariance),
-            min(tuning.stride * np.exp(2 * (walked - 0.35)), 0.9) if walked else tuning.stride,
+            min(tuning.stride * np.exp(2 * (walked - 0.4)), 0.99) if walked else tuning.stride,
             int(np.ceil(np.clip(leaps, 1, MAX_LEAPS))),
-            0 if jumped > 0.6 else (len(mode) + 1) // 2,
+            (len(mode) + 1) // 2 if jumped < 0.55 else int(is_cheap),
         )
         if len(seen) >= effort * max(MIN_SWEEPS, MIN_TIMES * time):
             break
@@ -58,17 +63,31 @@ def _correlation(thetas: Array) -> float:
 
 
 def _proposal(points: Array, effective: float, mode: Array, covariance: Array) -> StudentMixture:
-    """A mixture that follows the points, and one broad part that leans on the first guess."""
+    """Parts that follow the points, a broad one that leans on the first guess, and some arms.
+
+    The log of a scale that may be zero has a long tail, along which little else changes.
+    """
     size = len(mode)
     trust = effective / (effective + 15 * size)
     own = np.cov(points.T, bias=True).reshape(size, size)
     centre = trust * points.mean(axis=0) + (1 - trust) * mode
-    root = np.linalg.cholesky(trust * own + (1 - trust) * covariance) * (1 + 1.5 * trust / size)
+    broad = trust * own + (1 - trust) * covariance
     some = points[np.linspace(0, len(points) - 1, int(effective) + 2).astype(int)]
     fitted = StudentMixture.fitted(some, np.ones(len(some)))
-    share = (1 - BROAD_SHARE) * trust
+
+    sds = np.sqrt(broad.diagonal())
+    skews = np.mean(((points - points.mean(axis=0)) / sds) ** 3, axis=0)
+    arms = np.diag(ARM_LENGTH * sds * np.sign(skews))[np.argsort(-np.abs(skews))[:MAX_ARMS]]
+    shapes = np.r_[[broad * (1 + 2 * trust / size)], broad + arms[:, None] * arms[..., None]]
+    shares = (
+        trust
+        * np.r_[
+            (1 - BROAD_SHARE - ARMS_SHARE) * fitted.shares, 0, [ARMS_SHARE / len(arms)] * len(arms)
+        ]
+    )
+    shares[len(fitted.shares)] = 1 - shares.sum()
     return StudentMixture(
-        np.r_[share * fitted.shares, 1 - share],
-        np.r_[fitted.means, [centre]],
-        np.r_[fitted.roots, [root]],
+        shares,
+        np.r_[fitted.means, [centre], centre + arms / 2],
+        np.r_[fitted.roots, np.linalg.cholesky(shapes)],
     )

@@ -44,7 +44,7 @@ class LaplaceHMC(Sampler):
             approximation = Approximation(split, run.rng)
             is_small = approximation.pattern.filled + split.structure.rows < SMALL_WORK
             count, batches = (2 * LANES, 1) if is_small else (LANES, 2)
-            tuning, theta, z = warmed_up(approximation, count, self.effort, run.rng)
+            tuning, theta, z = warmed_up(approximation, count, self.effort, is_small, run.rng)
         except (np.linalg.LinAlgError, UnsuitableError) as error:
             cause = str(error) or "no machine code can run here"
             raise BreakdownError.of("The Laplace approximation", target, cause) from None
