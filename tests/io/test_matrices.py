@@ -133,3 +133,10 @@ def test_a_group_is_its_relatives_kin_however_it_is_spelt():
     pd.testing.assert_frame_equal(first, second)
     with pytest.raises(bz.InputError, match="has only 'Lynx_lynx'"):
         models[0].design(rows.assign(g=["Lynx lynx", "Lynx_lynx"] * 4))
+
+
+def test_an_area_whose_code_lost_its_zero_is_found():
+    pairs = pd.DataFrame([("01", "02"), ("02", "10")])
+    model = bz.Linear("y ~ car(area)", neighbours={"area": pairs})
+    rows = pd.DataFrame({"y": [1.0, 3, 2, 5], "area": [10, 1, 2, 1]})
+    assert model.design(rows).training.arrays["areas_0_units"][:, 0].tolist() == [2, 0, 1, 0]

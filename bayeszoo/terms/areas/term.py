@@ -132,7 +132,7 @@ class Areas(Term):
 
     def _codes(self, rows: Evaluated) -> Array:
         positions, names = group_names([rows.vector(self.area)])
-        codes = (known := self._neighbours.labels).get_indexer(names)
+        codes, known = self._neighbours.positions(names), self._neighbours.labels
         if len(missing := names[codes < 0]):
             raise InputError(
                 f"{self.area.label!r} has {counted(len(missing), 'area')} that its neighbours do "
