@@ -9,6 +9,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
+from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.schema.kinds import Numbers
@@ -21,11 +22,15 @@ from bayeszoo.observation.base import Distribution, Observation
 from bayeszoo.observation.measurement.quadrature import STEPS, STEPS_OF_CLASSES
 from bayeszoo.observation.measurement.response import GivenMeasurement
 from bayeszoo.observation.measurement.true_values import TrueValues
+from bayeszoo.observation.measurement.varying import AlongBasis, ByGroup, Varying
 from bayeszoo.properties import Part, Parts, Property
 from bayeszoo.terms.base import Term
+from bayeszoo.terms.group import Group
+from bayeszoo.terms.smooth import Smooth
 
 # Each keeps rows by their response, and so changes the population of the true values.
 SELECTIONS = ("truncate_below", "truncate_above", "entry")
+MAX_EFFECTS, MAX_CELLS = 1_000, 20_000_000
 
 
 def _has_no_value(x: Array, se: Array, /) -> NoReturn:
@@ -124,29 +129,58 @@ class MeasurementError(Term):
             )
         self._require_one_plain_slope(design)
         self._require_suitable_rows(design)
-        truth = TrueValues.of(self.name, design.terms.columns_of(self.label)[0], design.training)
+        position, varying = design.terms.columns_of(self.label)[0], self._varying(design)
+        truth = TrueValues.of(self.name, position, design.training, varying)
         self._require_signal(truth)
         is_normal = isinstance(inner, Distribution) and family.has(Property.NORMAL_NOISE)
         steps, name = STEPS_OF_CLASSES if design.response.names else STEPS, self.measured.label
         return GivenMeasurement(inner, {self.label: None}, truth, name, is_normal, steps)
 
+    def _varying(self, design: Design) -> list[Varying]:
+        """The true values may go with every other term. Leaving one out would bias the slopes."""
+        found, arrays = list[Varying](), design.training.arrays
+        for other in design.special:
+            if isinstance(other, Smooth):
+                found += [AlongBasis(k, arrays[f"{k}_basis"].shape[1]) for k in other.titles]
+            elif type(other) is Group:
+                self._require_own_measurements(design, other)
+                found += _by_group(other, arrays[f"{other.name}_values"])
+            elif other is not self and not other.is_fixed:
+                raise InputError(
+                    f"{self.label} cannot be combined with {other.label}. The true "
+                    f"{self.measured.label} is regressed on plain terms, independent groups and "
+                    "smooths alone, and leaving a term out would bias the slopes."
+                )
+        size, what = sum(own.size for own in found), f"roups and weights beside {self.label}"
+        advice = f"The true {self.measured.label} has an effect of its own for each."
+        limits.require_within(MAX_EFFECTS, size, f"G{what}", advice)
+        limits.require_within(MAX_CELLS, size * len(design.training), f"Rows × g{what}", advice)
+        return found
+
+    def _require_own_measurements(self, design: Design, term: Group) -> None:
+        rows, position = design.training, design.terms.columns_of(self.label)[0]
+        inexact = rows.arrays[f"{self.name}_se"] > 0
+        codes = rows.arrays[f"{term.name}_codes"][inexact]
+        pairs = np.unique(np.c_[codes, rows.predictors[inexact, position]], axis=0)
+        if len(pairs) == len(np.unique(codes)) < len(codes):
+            raise InputError(
+                f"{self.label} takes each row's error to be its own, but {self.measured.label!r} "
+                f"is one measurement for all the rows of a group of {term.groups.name!r}. Fit a "
+                "table with one row for each group."
+            )
+
     def _require_one_plain_slope(self, design: Design) -> None:
         name, formula = self.measured.label, design.formula
         if self not in design.terms.special:
             raise InputError("me() belongs in the main formula, and not in another parameter's.")
-        for other in design.special:
-            if other is not self and not other.is_fixed:
-                raise InputError(
-                    f"{self.label} cannot be combined with {other.label}. The true {name} is "
-                    "regressed on plain terms alone, and leaving one out would bias the slopes. "
-                    "Groups may enter as a factor, and curves by poly() or bs()."
-                )
         uses = [f for own in formula.linear_predictors for term in own.terms for f in term]
         uses += [*formula.all_offsets, self.error, *(known for _, known in formula.known)]
+        uses += [term.call for term in design.special if term is not self and not term.is_fixed]
         if sum(name in use.columns for use in uses) > 1:
             raise InputError(
                 f"{self.label} corrects one straight slope, so {name!r} can be nowhere else in "
-                "the model: in no interaction, function or other formula, nor in its own error."
+                "the model: in no interaction, function, group term or other formula, nor in its "
+                "own error."
             )
         if (self.measured,) not in formula.terms:
             raise InputError(f"drop_correlated has left out {name!r}, which {self.label} needs.")
@@ -181,3 +215,14 @@ class MeasurementError(Term):
                     f"{self.measured.label!r}{where}, so nothing shows that its true values "
                     "differ. Are they standard errors, in the column's own units?"
                 )
+
+
+def _by_group(term: Group, values: Array) -> list[ByGroup]:
+    """Beside an intercept, slopes are of centred columns, so that the effects may be unrelated."""
+    centres = values.mean(axis=0) * term.grouping.effects.intercept
+    centres[0] = 0
+    scales = np.sqrt(np.square(values - centres).mean(axis=0))
+    return [
+        ByGroup(term.name, len(term.groups.levels), effect, centre, scale or 1.0)
+        for effect, (centre, scale) in enumerate(zip(centres, scales, strict=True))
+    ]

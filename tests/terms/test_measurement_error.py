@@ -9,7 +9,6 @@ from scipy import integrate, special, stats
 import bayeszoo as bz
 from bayeszoo.fitting import inside
 from bayeszoo.graphs.graph import Graph
-from bayeszoo.observation.measurement.true_values import _Grid
 from tests.helpers import slow_unless
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayeszoo.VerdictWarning")
@@ -177,8 +176,8 @@ def test_the_populations_prior_is_normalised_and_is_what_is_drawn_from():
     log_tau, level = np.mgrid[-2:1:0.02, -1:1:0.02].reshape(2, -1)
     masses = np.exp(logp(np.c_[log_tau, level])[0]) * 0.02**2
     assert masses.sum() == pytest.approx(1, abs=1e-4)
-    table = model.outcome(design).measurement.truth.standardised
-    drawn = _Grid.of(*table).draw(np.random.default_rng(0), 10_000)
+    measurements = model.outcome(design).measurement.truth.measurements
+    drawn = measurements.draw(np.random.default_rng(0), 10_000)[:, 0]
     assert drawn.mean() == pytest.approx(masses @ log_tau, abs=4 * drawn.std() / 100)
 
 
@@ -284,7 +283,15 @@ def with_cell(name, value):
         (bz.Linear("y ~ me(x, se)", sigma="~ x"), TABLE, "nowhere else"),
         (bz.Linear("y ~ z", sigma="~ me(x, se)"), TABLE, "main formula"),
         (bz.Linear("y ~ me(x, se) + me(z, 0.1)"), TABLE, "cannot be combined"),
-        (bz.Linear("y ~ me(x, se) + (1 | g)"), TABLE, "cannot be combined"),
+        (bz.Linear("y ~ me(x, se) + gp(z)"), TABLE, "cannot be combined"),
+        (bz.Linear("y ~ me(x, se) + (1 | mm(g, grade))"), TABLE, "cannot be combined"),
+        (bz.Linear("y ~ me(x, se) + (1 + x | g)"), TABLE, "nowhere else"),
+        (bz.Linear("y ~ me(x, se) + s(x)"), TABLE, "nowhere else"),
+        (
+            bz.Linear("y ~ me(x, 0.1) + (1 | g)"),
+            TABLE.assign(x=TABLE.groupby("g")["x"].transform("first")),
+            "one measurement for all the rows",
+        ),
         (bz.Linear("y ~ me(x, se)", truncate_below=-9), TABLE, "no fair sample"),
         (bz.Linear("y ~ me(x, se)", impute=True), with_cell("x", np.nan), "imputed"),
         (bz.Linear("y ~ me(x, se)", sampling_weights=1), TABLE, "sampling_weights"),

@@ -1,6 +1,6 @@
 """Predictions for rows whose predictor was measured with error, under `me()`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -22,14 +22,25 @@ MIN_NODES, MAX_NODES, BLOCK_ROWS = 9, 121, 200
 TOLERANCE = 0.2
 
 
-class MeasuredPredictor(RegressionPredictor):
+class _WithMeasurements(RegressionPredictor):
+    """It also reads what the true values' population needs of a row."""
+
+    def __init__(self, observation: GivenMeasurement, *arguments: Any) -> None:
+        self._measurement = observation
+        super().__init__(*arguments)
+
+    def _arrays_of(self, rows: Rows) -> Mapping[str, Array]:
+        return rows.arrays | self._measurement.truth.own_arrays(rows.arrays)
+
+
+class MeasuredPredictor(_WithMeasurements):
     """A row with an error is averaged over its true value. One with none is predicted as usual."""
 
     def __init__(self, observation: GivenMeasurement, *arguments: Any) -> None:
-        super().__init__(*arguments)
+        super().__init__(observation, *arguments)
         self._errors = observation.truth.errors
         self._shift_and_blur = observation.shift_and_blur(self._parameters)
-        self._measurement, self._arguments = observation, arguments
+        self._arguments = arguments
         self._averaged = self._through(observation)
 
     def linear_predictor(self, rows: Rows) -> Array:
@@ -77,7 +88,7 @@ class MeasuredPredictor(RegressionPredictor):
         return [Finding("coarse_integral", message)]
 
     def _through(self, observation: GivenMeasurement) -> RegressionPredictor:
-        predictor = RegressionPredictor(*self._arguments)
+        predictor = _WithMeasurements(observation, *self._arguments)
         predictor._observation = observation
         return predictor
 

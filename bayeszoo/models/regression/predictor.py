@@ -48,7 +48,7 @@ class RegressionPredictor(Predictor):
         self._family, self._design, self._draws = family, design, draws
         self._terms = {term.name: term for part in latent.values() for term in part}
         self._observation = family.observation
-        arrays = design.training.arrays
+        arrays = self._arrays_of(design.training)
         self._data = {
             name: _like(array)
             for name, array in arrays.items()
@@ -198,11 +198,14 @@ class RegressionPredictor(Predictor):
         )
         return " ".join(dict.fromkeys(filter(None, doubts)))
 
+    def _arrays_of(self, rows: Rows) -> Mapping[str, Array]:
+        return rows.arrays
+
     def _inputs(self, rows: Rows) -> list[Array]:
         return self._arrays([*self._variables, *self._data], self._draws, rows)
 
     def _arrays(self, names: Sequence[str], draws: Mapping[str, Array], rows: Rows) -> list[Array]:
-        arrays = {**draws, **rows.arrays}
+        arrays = {**draws, **self._arrays_of(rows)}
         for name in self._terms.keys() & names:
             arrays |= self._terms[name].select(draws, rows)
         return [arrays[name] for name in names]

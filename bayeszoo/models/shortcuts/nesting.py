@@ -27,7 +27,7 @@ def nesting_of(
 ) -> Nesting | None:
     latent = outcome.latent
     nested = _largest_nested(latent[None], rows)
-    if not (nested and outcome.has(Property.INDEPENDENT_ROWS)):
+    if not (nested and outcome.has(Property.INDEPENDENT_ROWS | Property.EXACT_PREDICTORS)):
         return None
     sites = {
         "curvature": approximation.curvatures[:, 0, 0],

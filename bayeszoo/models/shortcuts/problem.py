@@ -41,6 +41,7 @@ def quickest_problem(outcome: Outcome, rows: Rows) -> Problem:
     for shortcut in (
         _with_round_coefficients,
         with_visit_regressions,
+        _with_true_values,
         _with_effects,
         with_closed_form,
         with_rowwise_likelihood,
@@ -59,6 +60,14 @@ def _with_effects(problem: Problem, outcome: Outcome, rows: Rows) -> Problem:
     latent = tuple(term.name for term in outcome.priors.latent)
     deferred = partial(with_latent_terms, outcome=outcome, rows=rows)
     return replace(problem, latent=latent, collapse=collapse, deferred=deferred)
+
+
+def _with_true_values(problem: Problem, outcome: Outcome, rows: Rows) -> Problem:
+    if not (outcome.measurement and (truth := outcome.measurement.truth).varying):
+        return problem
+    stand_in = problem.model.rvs_to_values[problem.model[truth.variable]]
+    change = truth.measurements.without_funnel(stand_in)
+    return replace(problem, reparameterisations=(*problem.reparameterisations, change))
 
 
 def _with_round_coefficients(problem: Problem, outcome: Outcome, rows: Rows) -> Problem:

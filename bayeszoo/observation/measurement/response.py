@@ -12,6 +12,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeszoo._support.text import series
+from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import ROW
 from bayeszoo.observation.base import Parameters, Wrapper
@@ -55,7 +57,9 @@ class GivenMeasurement(Wrapper):
         return self._draw(eta + shift, blur, parameters)
 
     def observe(self, y: Tensor, eta: Tensor, parameters: Parameters, used: Sequence[str]) -> None:
-        parameters = {**parameters, self.truth.variable: self.truth.declare()}
+        population = self.truth.measurements.declare(self.truth.variable)
+        parameters = {**parameters, self.truth.variable: population}
+        parameters |= self.truth.own_arrays(parameters)
         if self.is_normal:
             pm.modelcontext(None).register_rv(self.draw(eta, parameters), "y", observed=y, dims=ROW)
             return
@@ -72,9 +76,23 @@ class GivenMeasurement(Wrapper):
         values = [parameters[name] for name in used]
         pm.CustomDist("y", eta + shift, blur, *values, logp=logp, dist=draw, observed=y, dims=ROW)
 
+    def scaled_precision(self, ratio: Tensor, model: pm.Model, training: Rows) -> Tensor:
+        """However small sigma is, a row says no more of η than its blur allows."""
+        if not (self.is_normal and "sigma" in model):
+            return ratio
+        values = model.named_vars
+        blur = self.shift_and_blur({**values, **self.truth.own_arrays(values)})[1]
+        return ratio / (1 + (blur**2).mean() / model["sigma"] ** 2)
+
+    @property
+    def mean_in_words(self) -> str:
+        """What the true values' mean goes with, if anything."""
+        plain = ["the other predictors"] * bool(self.truth.whitener.size)
+        return series([*plain, *dict.fromkeys(own.plural for own in self.truth.varying)])
+
     def equations(self, lines: list[str]) -> list[str]:
-        name, has_others = self.column, self.truth.whitener.size
-        mean = "a linear function of the other predictors" if has_others else "its mean"
+        name, others = self.column, self.mean_in_words
+        mean = f"a linear function of {others}" if others else "its mean"
         return [
             *lines,
             f"measured {name} ~ Normal({name}, its known error)",

@@ -100,13 +100,15 @@ class ModelSentences:
     def _measurement(self, measurement: GivenMeasurement) -> str:
         (term,) = self._design.special_of(MeasurementError)
         name = self._labels.column(measurement.column)
-        mean = "linear in the other predictors" if measurement.truth.whitener.size else "constant"
+        others = measurement.mean_in_words
+        mean = f"linear in {others}" if others else "constant"
+        scales = "each" if measurement.truth.varying else "the"
         return (
             f"We took {name} to be measured with independent normal errors, of a known standard "
             f"error ({in_words(term.error, self._labels.column)}), and estimated the slope of its "
             f"true value. That was normal, with a mean that was {mean}, and was integrated out. "
             f"On the standardised measurements, its priors were Normal(0, {PRIOR_WIDTH:g}) for "
-            "whitened coefficients and Exponential(1) for the standard deviation."
+            f"whitened coefficients and Exponential(1) for {scales} standard deviation."
         )
 
     def _terms(self, outcome: Outcome, owner: str | None) -> str:

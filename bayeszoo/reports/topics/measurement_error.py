@@ -25,7 +25,8 @@ def _uncorrected(posterior: FormulaPosterior) -> FormulaPosterior:
     """The same model and rows, with each measurement taken for the true value."""
     model, design = posterior.model, posterior.design
     assert design.state.formula
-    state = replace(design.state, formula=replace(design.state.formula, calls=()))
+    calls = tuple(c for c in design.state.formula.calls if c.function != MeasurementError.function)
+    state = replace(design.state, formula=replace(design.state.formula, calls=calls))
     plain = model.design(design.table, state)
     return FormulaPosterior.sample(model, plain, plain.training, posterior.options)
 
@@ -51,7 +52,8 @@ def _blocks(context: FormulaContext) -> Blocks:
     truth, name = outcome.measurement.truth, context.labels.column(term.measured.label)
     population = context.posterior.stacked[truth.variable].mean(axis=0)
     share = 1 - float(np.median(truth.reliability(population)))
-    beside = " that the other predictors leave" * bool(truth.whitener.size)
+    others = outcome.measurement.mean_in_words
+    beside = f" that {others} leave" * bool(others)
     sentences = [f"In a typical row, error is about {share:.0%} of the variance of {name}{beside}."]
     own = {label: pair for label, pair in _slopes(context).items() if label.startswith(term.label)}
     for label, (ignored, allowed) in own.items():
@@ -63,7 +65,7 @@ def _blocks(context: FormulaContext) -> Blocks:
     sentences.append(
         "That rests on errors that are normal, of the stated size, and independent of each other "
         "and of the response, and on true values that are roughly normal"
-        f"{', given the other predictors' * bool(beside)}."
+        f"{f', given {others}' * bool(others)}."
     )
     doubts = phrases.doubts(answer for pair in own.values() for answer in pair)
     yield Paragraph(" ".join(sentences) + context.names.in_message(doubts))
