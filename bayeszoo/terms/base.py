@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
@@ -10,8 +12,9 @@ from bayeszoo.data.terms import Terms
 from bayeszoo.errors import InputError
 from bayeszoo.formula.special import SpecialTerm
 from bayeszoo.observation.base import Observation
-from bayeszoo.priors.prior import Prior
+from bayeszoo.priors.prior import Prior, check_scale
 from bayeszoo.priors.resolved import ResolvedPrior
+from bayeszoo.priors.widths import support
 from bayeszoo.properties import Part, Parts, Property
 from bayeszoo.terms.latent import Latent
 
@@ -35,7 +38,22 @@ class Context:
 
     def chosen_sd(self, label: str) -> ResolvedPrior | None:
         prior = self.sd.get(label) if isinstance(self.sd, Mapping) else self.sd
+        if prior and prior is not self.sd:  # one for all was checked with the model's settings
+            check_scale(label, prior)
         return prior.law() if prior else None
+
+    def chosen_within(self, label: str, low: float, high: float) -> ResolvedPrior | None:
+        """The user's prior on a parameter that is no scale, and so takes one only by its label."""
+        if not isinstance(self.sd, Mapping) or label not in self.sd:
+            return None
+        law = self.sd[label].law()
+        lowest, highest = support(law)
+        if np.ndim(law.centre()) or not low <= lowest < highest <= high:
+            raise InputError(
+                f"{label} is one number between {low:g} and {high:g}, which {self.sd[label]} does "
+                "not keep to. Use Beta, or Uniform or TruncatedNormal with lower= and upper=."
+            )
+        return law
 
 
 class Term(SpecialTerm):

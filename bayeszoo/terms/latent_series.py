@@ -128,10 +128,9 @@ class LatentSeries(Term, stands_in=True):
         usual = ResolvedPrior(pm.Exponential, {"scale": context.spread})
         sd = context.chosen_sd(f"sd({title})") or usual
         label = f"rho{context.ending}"
-        if isinstance(context.sd, Mapping) and label in context.sd:
-            raise InputError(f"{label} is no scale, so sd cannot give it a prior.")
         even = ResolvedPrior(pm.Uniform, {"lower": -1.0, "upper": 1.0})
-        rho = Hyperparameter("rho", label, even, (-1.0, 1.0), "Autocorrelation")
+        prior = context.chosen_within(label, -1, 1) or even
+        rho = Hyperparameter("rho", label, prior, (-1.0, 1.0), "Autocorrelation")
         return [Process.of(self.name, title, Stationary(self.lengths), context.classes, sd, [rho])]
 
     def observed_through(self, inner: Observation, family: Part, design: Design) -> Observation:

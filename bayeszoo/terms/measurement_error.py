@@ -146,8 +146,9 @@ class MeasurementError(Term):
                 self._require_own_measurements(design, other)
                 found += _by_group(other, arrays[f"{other.name}_values"])
             elif other is not self and not other.is_fixed:
+                written = other.equation if isinstance(other, Group) else other.label
                 raise InputError(
-                    f"{self.label} cannot be combined with {other.label}. The true "
+                    f"{self.label} cannot be combined with {written}. The true "
                     f"{self.measured.label} is regressed on plain terms, independent groups and "
                     "smooths alone, and leaving a term out would bias the slopes."
                 )

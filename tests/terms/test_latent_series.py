@@ -30,6 +30,14 @@ def test_the_density_is_that_of_stationary_series():
     assert density.eval(given, mode="FAST_COMPILE") == pytest.approx(exact)
 
 
+def test_rho_takes_a_prior_by_its_label():
+    prior = bz.Prior("TruncatedNormal", mu=0.3, sigma=0.4, lower=-0.5, upper=1)
+    model = bz.Poisson("y ~ ar(t, by=g)", sd={"rho": prior})
+    density = pm.logp(model.graph(model.design(PANEL))["process_0_rho"], -0.2)
+    exact = stats.truncnorm.logpdf(-0.2, -2, 1.75, 0.3, 0.4)
+    assert density.eval(mode="FAST_COMPILE") == pytest.approx(exact)
+
+
 def test_new_times_and_series_continue_the_process():
     design, count, sd, rho = MODEL.design(PANEL), 20_000, 0.5, 0.8
     draws = {
@@ -66,6 +74,8 @@ def test_months_are_steps_whatever_their_lengths():
         (bz.Poisson("y ~ ar(t) + ar(t, by=g)"), "only one ar"),
         (bz.Poisson("y ~ ar(t)", clusters="g"), "robust intervals"),
         (bz.Poisson("y ~ ar(t, by=t)"), "3 or more times"),
+        (bz.Poisson("y ~ ar(t)", sd={"rho": bz.Prior("Normal")}), "between -1 and 1"),
+        (bz.Poisson("y ~ ar(t)", sd={"sd(ar(t))": bz.Prior("Normal")}), "allows negative values"),
     ],
 )
 def test_what_has_no_meaning_is_refused(model, cause):

@@ -66,7 +66,8 @@ class Family(Model):
         coefficients: One prior for all slopes of the main formula, or priors by term or label,
             with `"."` for all the others.
         baseline: The reference level of factors, by column.
-        sd: One prior for the scales of all group terms, smooths and walks, or priors by label.
+        sd: One prior for the scales of all group terms, smooths and walks, or priors by label,
+            also for a term's `length`, `share` or `rho`.
         cor: An LKJ prior on the correlations between a group's effects.
         neighbours: For `car(area)`, as `{"area": pairs}`: two columns of areas that touch, or a
             labelled matrix of zeros and ones.
@@ -364,6 +365,7 @@ class Family(Model):
         if self.shrinkage and "tau" in self.own_priors(1.0):
             raise InputError(f"{type(self).__name__} has a tau of its own, so it cannot be shrunk.")
         for prior in listed_priors("sd", self.sd):
-            check_scale("sd", prior)
+            if prior is self.sd:  # those by label are checked by the terms that take them
+                check_scale("sd", prior)
         if self.cor is not None and getattr(self.cor, "distribution", None) != "LKJ":
             raise InputError(f"cor must be like bz.Prior('LKJ', eta=2), not {self.cor!r}.")
