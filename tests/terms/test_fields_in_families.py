@@ -10,6 +10,7 @@ import pytest
 from scipy import special, stats
 
 import bayeszoo as bz
+from bayeszoo.samplers.laplace.sampler import LaplaceHMC
 from tests.helpers import exhaustive_unless
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::bayeszoo.VerdictWarning")]
@@ -42,7 +43,6 @@ X, Y = T["x"].to_numpy(), T["y"].to_numpy()
 SETTINGS = {
     "neighbours": {"area": pd.DataFrame({"from": AREAS[:-1], "to": AREAS[1:]})},
     "coefficients": bz.Prior("Normal", mu=0, sigma=2),
-    "sd": bz.Prior("Exponential", lam=1),
 }
 STEPS = np.diff(np.eye(6), axis=0)
 SHARED = np.linalg.pinv(STEPS.T @ STEPS)
@@ -53,7 +53,7 @@ def log_prior(effects, log_sd, share):
     """BYM2 on a chain. Two classes' effects have a correlation of a half."""
     across = (np.eye(effects.shape[1]) + 1) / 2
     covariance = np.exp(2 * log_sd) * np.kron((1 - share) * np.eye(6) + share * SHARED, across)
-    return log_normal(effects.ravel(), covariance) + log_sd - np.exp(log_sd)
+    return log_normal(effects.ravel(), covariance) - (log_sd / 0.5) ** 2 / 2
 
 
 def log_normal(values, covariance):
@@ -109,15 +109,21 @@ def pinball(d, slope, effects):
     return -(residuals * (0.7 - (residuals < 0))).sum() / d["scale"]
 
 
+def settings(ending=""):
+    """The priors keep the field's scales from zero, where its scores have heavy tails."""
+    scales = {"sd": bz.Prior("LogNormal", sigma=0.5), "share": bz.Prior("Beta", alpha=6, beta=6)}
+    return SETTINGS | {"sd": {f"{k}(car(area){ending})": prior for k, prior in scales.items()}}
+
+
 CASES = {
-    ar_noise: bz.Linear("y ~ x + car(area) + ar(time)", **SETTINGS),
-    visits: bz.Linear("y ~ x + car(area) + unstr(visit, by=person)", **SETTINGS),
-    softmax: bz.Softmax("grade ~ x + car(area)", baseline={"grade": 0}, **SETTINGS),
-    ordinal: bz.Ordinal("grade ~ x + car(area)", link="logit", **SETTINGS),
-    weibull: bz.Survival("life ~ x + car(area)", event="seen", **SETTINGS),
-    zeros: bz.Poisson("events ~ x", zero_inflation="~ car(area)", **SETTINGS),
-    spread: bz.Linear("y ~ x", sigma="~ car(area)", **SETTINGS),
-    pinball: bz.Quantile("y ~ x + car(area)", q=0.7, **SETTINGS),
+    ar_noise: bz.Linear("y ~ x + car(area) + ar(time)", **settings()),
+    visits: bz.Linear("y ~ x + car(area) + unstr(visit, by=person)", **settings()),
+    softmax: bz.Softmax("grade ~ x + car(area)", baseline={"grade": 0}, **settings()),
+    ordinal: bz.Ordinal("grade ~ x + car(area)", link="logit", **settings()),
+    weibull: bz.Survival("life ~ x + car(area)", event="seen", **settings()),
+    zeros: bz.Poisson("events ~ x", zero_inflation="~ car(area)", **settings(" | zero")),
+    spread: bz.Linear("y ~ x", sigma="~ car(area)", **settings(" | log(sigma)")),
+    pinball: bz.Quantile("y ~ x + car(area)", q=0.7, **settings()),
 }
 
 
@@ -125,8 +131,7 @@ CASES = {
     "likelihood", [exhaustive_unless(case is ar_noise, case, id=case.__name__) for case in CASES]
 )
 def test_the_draws_are_from_the_density(likelihood):
-    fit = bz.fit(CASES[likelihood], T, draws=250, seed=1, cores=1)
-    assert fit.sampler == "laplace-hmc"
+    fit = bz.fit(CASES[likelihood], T, sampler=LaplaceHMC(), draws=500, seed=1, cores=1)
     stacked = {k: np.concatenate(v.values) for k, v in fit.idata["posterior"].items()}
     stacked |= {label: column.to_numpy() for label, column in fit.draws().items()}
     (name,) = (k for k in stacked if k.endswith("areas_0"))
@@ -140,7 +145,7 @@ def test_the_draws_are_from_the_density(likelihood):
         priors = log_prior(own, u[0], d[f"{name}_share"]) - slope @ slope / 8
         return priors + likelihood(d, slope, own)
 
-    kept, scores = np.arange(0, count, 2), []
+    kept, scores = np.arange(0, count, 4), []
     for i in kept:
         u, d = unknowns[i], {k: values[i] for k, values in stacked.items()}
         here = log_density(u, d)
@@ -149,5 +154,12 @@ def test_the_draws_are_from_the_density(likelihood):
     terms = np.c_[scores, centred * scores + 1]
     batches = terms.reshape(50, -1, terms.shape[1]).mean(axis=1)
     z = batches.mean(axis=0) / stats.sem(batches)
-    print(np.abs(z).max(), z.round(1), (centred * scores).mean(axis=0).round(2), fit.verdict.ok)
+    print(
+        np.abs(z).max(),
+        z.round(1),
+        (centred * scores).mean(axis=0).round(2),
+        fit.summary().ess_bulk.min(),
+        fit.idata.attrs["steps"],
+        fit.idata.attrs["thinning"],
+    )
     np.testing.assert_array_less(np.abs(z), 4.5)
