@@ -8,6 +8,7 @@ from types import UnionType
 from bayeszoo.criticism import dispersion, hazards, identifiability, point_masses
 from bayeszoo.criticism.case import Case
 from bayeszoo.criticism.dependence import dependent_rows
+from bayeszoo.criticism.dependence.space import empty_areas
 from bayeszoo.criticism.influence import influential_rows
 from bayeszoo.criticism.local_fit import local_fit
 from bayeszoo.criticism.outliers import outliers
@@ -135,6 +136,7 @@ CHECKS = [
     _of_table(identifiability.separation, "empty_class separation", _LINEAR),
     _of_table(hazards.median_not_reached, "median_not_reached", response=Times),
     _of_table(identifiability.few_groups, "few_groups", P.REGRESSION),
+    _of_table(empty_areas, "empty_areas", _LINEAR),
     _of_table(identifiability.few_people, "few_people", P.REGRESSION),
     Check(_coarse_integral, None, unless=P.EXACT_PREDICTORS),
     # Also where the draws have failed, since a coarse lattice may be why.

@@ -100,6 +100,14 @@ def test_visits_by_age_and_those_beside_one_huge_count_are_found(model, source, 
 
 
 @pytest.mark.slow
+def test_a_misspelt_neighbour_shows_as_an_area_with_no_rows():
+    pairs = pd.concat([PAIRS.query("county < neighbour"), PAIRS[:1].replace("Ashe", "Aske")])
+    model = bz.Poisson(f"{RATE} + car(county)", neighbours={"county": pairs})
+    fit = bz.fit(model, COUNTIES, seed=1)
+    assert "1 area with no rows: 'Aske'" in message(fit, "empty_areas")
+
+
+@pytest.mark.slow
 @pytest.mark.exhaustive
 def test_an_offered_formula_replaces_the_group_term_and_ends_the_finding():
     fit = bz.fit(bz.Poisson(f"{RATE} + (1 | county)", **MAP), COUNTIES, seed=1)

@@ -12,14 +12,18 @@ import pandas as pd
 from scipy import sparse, spatial, special
 
 from bayeszoo._support.arrays import Array
+from bayeszoo._support.text import counted
+from bayeszoo.criticism.case import Case
 from bayeszoo.criticism.dependence.advice import formula_with
 from bayeszoo.criticism.dependence.noise import alikeness, has_unordered_classes, noise, with_unused
 from bayeszoo.criticism.simulation import Simulation
 from bayeszoo.data.schema.whereabouts import DEGREES, area_codes
+from bayeszoo.errors import listing
 from bayeszoo.findings import TOO_NARROW, Finding
 from bayeszoo.formula.expressions import quoted
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.terms import Areas, Process
+from bayeszoo.terms.areas.term import AreaEffects
 
 # A place's neighbours are so many of the nearest.
 NEAREST, MIN_PLACES = 4, 20
@@ -64,6 +68,20 @@ def spatial_residuals(simulation: Simulation, false_alarms: float) -> Iterator[F
             "Intervals are likely too narrow, most of all for what also follows the map. "
             + (f"Fit {formula}." if formula else "Add a predictor that follows the map."),
         )
+
+
+def empty_areas(case: Case) -> Iterator[Finding]:
+    """A misspelling among the pairs makes one more area, which only this would show."""
+    effects = (term for terms in case.outcome.latent.values() for term in terms)
+    for term in {t.column: t for t in effects if isinstance(t, AreaEffects)}.values():
+        if len(empty := term.areas[~term.has_rows(case.design.training.arrays)]):
+            yield Finding(
+                "empty_areas",
+                f"The map of {term.column!r} has {counted(len(empty), 'area')} with no rows: "
+                f"{listing(empty, 5)}. Such areas are predicted from their neighbours. If one is "
+                "a misspelling, mend the pairs.",
+                note=True,
+            )
 
 
 def _of_areas(posterior: FormulaPosterior, table: pd.DataFrame) -> _Map | None:

@@ -66,12 +66,13 @@ def area_codes(column: pd.Series, neighbours: LabelledMatrix) -> Array:
     """Each row's area among the neighbours' labels, or −1 if it has none."""
     labels = pd.Series(learn_labels(column)[0].read(column))
     positions, names = group_names([labels.dropna()])
-    codes = pd.Series(neighbours.labels.get_indexer(names)[positions], labels.dropna().index)
-    if len(missing := names.difference(neighbours.labels)):
+    found = neighbours.positions(names)
+    if len(missing := names[found < 0]):
         raise InputError(
             f"{column.name!r} has {counted(len(missing), 'area')} that its neighbours do not "
             f"name: {listing(missing, 5)}. They name {listing(neighbours.labels, 5)}."
         )
+    codes = pd.Series(found[positions], labels.dropna().index)
     return codes.reindex(labels.index, fill_value=-1).to_numpy()
 
 
