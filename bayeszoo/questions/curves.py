@@ -5,6 +5,7 @@ import pandas as pd
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
+from bayeszoo._support.runtime import blocks
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import check_probability, mean_and_ends
 from bayeszoo.errors import InputError, require_count, require_flag
@@ -17,6 +18,8 @@ from bayeszoo.posterior.labelled_draws import effects_by_unit
 from bayeszoo.posterior.prediction_tables import new_rows, under_index
 from bayeszoo.questions.answer_tables import BAND
 from bayeszoo.terms import Areas
+
+AT_ONCE = 500  # effects whose draws are copied to be sorted
 
 
 @computation
@@ -138,7 +141,8 @@ def group_effects(fit: Fit, prob: float = 0.95) -> pd.DataFrame:
     for title, effects, units, draws in effects_by_unit(posterior, posterior.stacked):
         index = pd.MultiIndex.from_product([[title], effects, units])
         values = draws.swapaxes(1, 2).reshape(len(draws), -1)
-        table = pd.DataFrame(mean_and_ends(values, prob), index, BAND)
+        parts = [mean_and_ends(values[:, block], prob) for block in blocks(len(index), AT_ONCE)]
+        table = pd.DataFrame(np.vstack(parts), index, BAND)
         if posterior.design.special_of(Areas):
             table["p_excess"] = (values > 0).mean(axis=0)
         tables.append(table)

@@ -48,6 +48,20 @@ def test_each_chain_has_its_own_constrained_normal(precisions, held):
     np.testing.assert_allclose(given.pulled_back(gradient), pulled, atol=1e-9)
 
 
+def test_constraints_hold_where_the_precision_is_all_but_singular():
+    """As it is for a map of two parts beside an intercept with a flat prior."""
+    chain = sparse.csgraph.laplacian(sparse.eye_array(SIZE, k=1) + sparse.eye_array(SIZE, k=-1))
+    upper = sparse.triu(chain + 1e-14 * sparse.eye_array(SIZE), format="csc")
+    constraints = np.kron(np.eye(2), np.full((SIZE // 2, 1), np.sqrt(2 / SIZE)))
+    given, free = Conditionals(Pattern(upper), constraints, COUNT), linalg.null_space(constraints.T)
+    z = np.random.default_rng(0).normal(size=(COUNT, SIZE))
+    given.update(np.tile(upper.data[:, None], COUNT), 0 * z[0], 0 * z)
+    x = given.x(projected := given.projected(z))
+    assert np.abs(x @ constraints).max() < 1e-4
+    assert np.vecdot(x, x @ chain) == pytest.approx(np.vecdot(projected, projected))
+    assert given.log_det == pytest.approx(np.linalg.slogdet(free.T @ chain @ free)[1], abs=1e-6)
+
+
 def test_a_precision_that_is_not_definite_spoils_only_its_own_chain(precisions):
     pattern, entries, dense = precisions
     given, zeros = Conditionals(pattern, np.empty((SIZE, 0)), COUNT), np.zeros((COUNT, SIZE))

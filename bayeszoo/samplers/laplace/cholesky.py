@@ -51,7 +51,7 @@ class Pattern:
 
 
 class Factors:
-    """An L for each of `count` matrices P = L Lᵀ. Vectors are (..., matrix, element)."""
+    """An L for each of `count` matrices P = L Lᵀ. Vectors are (matrix, element)."""
 
     def __init__(self, pattern: Pattern, count: int) -> None:
         self._pattern, self._work = pattern, empty_vectors(pattern.size)
@@ -84,11 +84,10 @@ class Factors:
 
     def _solved(self, write: Callable[[Routine], None], vectors: Array) -> Array:
         solved = np.empty(vectors.shape)
-        for at in np.ndindex(vectors.shape[:-2]):
-            for group in self._groups:
-                self._work[:] = vectors[at][group.lanes].T
-                self._run(write, group)
-                solved[at][group.lanes] = self._work.T
+        for group in self._groups:
+            self._work[:] = vectors[group.lanes].T
+            self._run(write, group)
+            solved[group.lanes] = self._work.T
         return solved
 
     def _run(self, write: Callable[[Routine], None], group: "_Group", **more: Array) -> None:

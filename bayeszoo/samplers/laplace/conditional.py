@@ -12,6 +12,10 @@ import numpy as np
 from bayeszoo._support.arrays import Array
 from bayeszoo.samplers.laplace.cholesky import Factors, Pattern
 
+# Whitening L⁻¹V by its Gram matrix loses as many digits as that matrix's inverse has. If they are
+# too many, it is done again. The shift keeps the first Cholesky factor from failing.
+MAX_INVERSE, PASSES, SHIFT = 1e5, 4, 1e-14
+
 
 class Conditionals:
     """Vectors are (chain, element).
@@ -26,32 +30,30 @@ class Conditionals:
 
     def __init__(self, pattern: Pattern, constraints: Array, count: int) -> None:
         self.count, self._factors = count, Factors(pattern, count)
-        self._constraints = np.broadcast_to(
-            constraints.T[:, None], (constraints.shape[1], count, pattern.size)
-        )
+        self._constraints = constraints.T
+        self._removed = np.empty((count, *self._constraints.shape))
 
     def update(self, entries: Array, origin: Array, gradient: Array) -> None:
         self.log_det = self._factors.factorise(entries)
-        self._removed = self._factors.forward(self._constraints)
-        for k, direction in enumerate(self._removed):  # Gram–Schmidt
-            _take_away(self._removed[:k], direction)
-            squares = np.vecdot(direction, direction)
-            direction /= np.sqrt(squares)[:, None]
-            self.log_det += np.log(squares)
+        for k, constraint in enumerate(self._constraints):
+            self._removed[:, k] = self._factors.forward(np.broadcast_to(constraint, gradient.shape))
+        self._whiten()
         self._origin, self.centre = origin, self.pulled_back(gradient)
 
     def adopt(self, other: "Conditionals", which: Array) -> None:
         self._factors.adopt(other._factors, which)
-        self.log_det[which], self.centre[which] = other.log_det[which], other.centre[which]
-        self._removed[:, which] = other._removed[:, which]
+        for name in ("log_det", "centre", "_removed", "_whitener"):
+            getattr(self, name)[which] = getattr(other, name)[which]
 
     def projected(self, z: Array) -> Array:
-        return _take_away(self._removed, z.copy())
+        if not self._constraints.size:
+            return z.copy()
+        return z - self._along_removed((self._whitener @ (self._removed @ z[..., None])).mT)
 
     def completed(self, projected: Array, rng: np.random.Generator) -> Array:
         """With standard normal noise where the projection left none."""
-        noise = rng.standard_normal(self._removed.shape[:2])
-        return projected + np.einsum("kc,kce->ce", noise, self._removed)
+        noise = rng.standard_normal((self.count, 1, len(self._constraints)))
+        return projected + self._along_removed(noise)
 
     def x(self, projected: Array | float) -> Array:
         x = self._factors.backward(self.centre + projected)
@@ -60,11 +62,25 @@ class Conditionals:
 
     def pulled_back(self, gradient: Array) -> Array:
         """A gradient in x, as one in z."""
-        return _take_away(self._removed, self._factors.forward(gradient))
+        return self.projected(self._factors.forward(gradient))
 
+    def _along_removed(self, sizes: Array) -> Array:
+        return np.einsum("ck,cke->ce", (sizes @ self._whitener)[:, 0], self._removed)
 
-def _take_away(directions: Array, vectors: Array) -> Array:
-    """In place."""
-    for direction in directions:
-        vectors -= np.vecdot(vectors, direction)[:, None] * direction
-    return vectors
+    def _whiten(self) -> None:
+        """Find the `_whitener` that makes the rows of `_removed` orthonormal."""
+        unit = np.eye(len(self._constraints))
+        for left in reversed(range(PASSES)):
+            gram = self._removed @ self._removed.mT
+            lengths = np.sqrt(np.einsum("cii->ci", gram))
+            gram /= lengths[:, None] * lengths[..., None]
+            gram[~np.isfinite(gram).all(axis=(1, 2))] = unit
+            root = np.linalg.cholesky(gram + SHIFT * len(unit) * unit)
+            self.log_det += 2 * np.log(lengths * np.einsum("cii->ci", root)).sum(axis=1)
+            inverse = np.linalg.inv(root)
+            self._whitener = inverse / lengths[:, None]
+            is_rough = np.square(inverse).max(axis=(1, 2), initial=0) > MAX_INVERSE
+            if not (left and is_rough.any()):
+                return
+            for whitener, removed in zip(self._whitener, self._removed, strict=True):
+                removed[:] = whitener @ removed

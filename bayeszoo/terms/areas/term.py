@@ -41,7 +41,7 @@ from bayeszoo.terms.latent import Hyperparameter, Latent
 
 SETTING = "neighbours"
 MAX_AREAS = 20_000
-MAX_AREAS_BY_PARTS = 4_000_000  # each part's constraint is kept as a column over all the areas
+MAX_AREAS_BY_PARTS = 1_000_000  # each chain keeps each part's constraint as a column over all areas
 
 
 class Areas(Term):

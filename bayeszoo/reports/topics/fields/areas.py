@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo._support.arrays import Array
+from bayeszoo._support.runtime import blocks
 from bayeszoo._support.text import counted, interval, percent, rounded, width_at
 from bayeszoo.diagnostics.intervals import equal_tailed
 from bayeszoo.figures.forest import Line, forest_by_term, ratio_forest
@@ -20,6 +21,7 @@ from bayeszoo.terms.areas.term import AreaEffects
 
 HIGHEST, LOWEST = 15, 5
 SURE = 0.95
+AT_ONCE = 500  # areas whose draws are copied to be sorted
 
 
 class Ranking(NamedTuple):
@@ -52,7 +54,8 @@ def _rankings(context: FormulaContext) -> Iterator[Ranking]:
 
 
 def _ranked(draws: Array, prob: float, as_ratio: bool, names: Array) -> pd.DataFrame:
-    values = np.column_stack([np.median(draws, axis=0), *equal_tailed(draws, prob)])
+    parts = (draws[:, block] for block in blocks(draws.shape[1], AT_ONCE))
+    values = np.vstack([np.c_[np.median(p, axis=0), *equal_tailed(p, prob)] for p in parts])
     table = pd.DataFrame(np.exp(values) if as_ratio else values, names)
     table = table.set_axis(["centre", "lower", "upper"], axis=1)
     table["chance"] = (draws > 0).mean(axis=0)
