@@ -107,4 +107,4 @@ def test_counts_that_are_alike_in_time_are_offered_the_term():
     counts = np.random.default_rng(0).poisson(np.exp(2 + 0.5 * np.sin(time / 4)))
     fit = bz.fit(bz.Poisson("y ~ time"), pd.DataFrame({"time": time, "y": counts}), seed=1)
     messages = {finding.code: finding.message for finding in fit.verdict.findings}
-    assert "add ar(time)" in messages["autocorrelation"]
+    assert "y ~ time + ar(time)" in messages["autocorrelation"]
