@@ -7,10 +7,13 @@ from scipy import linalg, sparse
 
 import bayeszoo as bz
 from bayeszoo._support import limits
+from bayeszoo.samplers.laplace import sampler, split
 from bayeszoo.samplers.laplace.cholesky import WIDTHS, Pattern
 from bayeszoo.samplers.laplace.conditional import Conditionals
 
 SIZE, COUNT = 60, 32
+MODEL = bz.Poisson("y ~ ar(t)")
+TABLE = pd.DataFrame({"t": range(60), "y": np.random.default_rng(0).poisson(5, 60)})
 
 
 @pytest.fixture(scope="module")
@@ -72,13 +75,23 @@ def test_a_precision_that_is_not_definite_spoils_only_its_own_chain(precisions):
 
 @pytest.mark.slow
 def test_a_field_past_the_limit_is_kept_in_single_precision(monkeypatch, tmp_path):
-    table = pd.DataFrame({"t": range(60), "y": np.random.default_rng(0).poisson(5, 60)})
-    model = bz.Poisson("y ~ ar(t)")
-    whole = bz.fit(model, table, seed=1, cores=1)
+    whole = bz.fit(MODEL, TABLE, seed=1, cores=1)
     monkeypatch.setattr(limits, "STORED_NUMBERS", 4000 * 40)
-    halved = bz.load(bz.save(bz.fit(model, table, seed=1, cores=1), tmp_path / "fit.nc"))
+    halved = bz.load(bz.save(bz.fit(MODEL, TABLE, seed=1, cores=1), tmp_path / "fit.nc"))
     assert halved.idata["posterior"]["process_0"].dtype == np.float32
     pd.testing.assert_frame_equal(halved.summary(), whole.summary())
-    pd.testing.assert_frame_equal(halved.predict(table + 55), whole.predict(table + 55), rtol=1e-5)
+    pd.testing.assert_frame_equal(halved.predict(TABLE + 55), whole.predict(TABLE + 55), rtol=1e-5)
     with pytest.raises(bz.InputError, match="Take fewer draws"):
-        bz.fit(model, table, draws=2000)
+        bz.fit(MODEL, TABLE, draws=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeszoo.VerdictWarning")
+def test_two_batches_draw_the_same_on_any_cores_and_agree_without_a_compiled_density(monkeypatch):
+    monkeypatch.setattr(sampler, "SMALL_WORK", 0)
+    one, two = (bz.fit(MODEL, TABLE, draws=50, seed=1, cores=cores) for cores in (1, 2))
+    pd.testing.assert_frame_equal(one.draws(), two.draws(), check_exact=True)
+    monkeypatch.setattr(split, "compiled", lambda *_: None)
+    plain = bz.fit(MODEL, TABLE, draws=50, seed=1, cores=1).summary()
+    errors = np.hypot(plain["mcse"], one.summary()["mcse"])
+    assert (abs(plain["mean"] - one.summary()["mean"]) < 4 * errors).all()

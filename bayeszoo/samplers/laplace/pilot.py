@@ -59,7 +59,8 @@ def warmed_up(
 def _correlation(thetas: Array) -> float:
     """The greatest from one sweep to the next, given (sweep, chain, element)."""
     changes = np.square(np.diff(thetas, axis=0)).mean(axis=(0, 1))
-    return np.nan_to_num(1 - changes / 2 / thetas.var(axis=(0, 1)), nan=1).max().clip(0.01, 0.99)
+    each = np.nan_to_num(1 - changes / 2 / thetas.var(axis=(0, 1)), nan=1)
+    return float(np.clip(each.max(), 0.01, 0.99))
 
 
 def _proposal(points: Array, effective: float, mode: Array, covariance: Array) -> StudentMixture:

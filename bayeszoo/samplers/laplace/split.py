@@ -1,6 +1,6 @@
 """A posterior's coordinates, split into normal coefficients x and hyperparameters θ."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
@@ -15,9 +15,9 @@ from bayeszoo.distributions.fields import Embedding
 from bayeszoo.graphs.execution.program import Function
 from bayeszoo.graphs.graph import Graph, Tensor
 from bayeszoo.graphs.log_density import stated_log_densities
+from bayeszoo.graphs.native.kernel import compiled
 from bayeszoo.graphs.problem import LatentGaussian, SparseForm
 from bayeszoo.graphs.structure import frozen, thawed
-from bayeszoo.samplers.evaluation.gradient import GradientEvaluator
 from bayeszoo.samplers.evaluation.layout import Layout
 from bayeszoo.samplers.target import Target
 
@@ -86,8 +86,8 @@ class Split:
         """The log posterior and its gradient in x, at one x or at one for each θ."""
         self.target.evaluations += len(theta)
         x = np.broadcast_to(x, (len(theta), self.size))
-        values, gradients = self._density.at_many(np.hstack([theta, x]))
-        return values, gradients[:, theta.shape[1] :]
+        found = self._density(np.hstack([theta, x]))
+        return found[:, 0], found[:, 1:]
 
     def prior_weights(self, theta: Array, x: Array) -> Array:
         return self._weights(*self._values(theta, x))[0]
@@ -118,15 +118,22 @@ class Split:
     def _values(self, theta: Array, x: Array) -> list[Array]:
         return [*self._theta_layout.unflatten(theta), *self._x_layout.unflatten(x)]
 
-    def _evaluator(self, log_density: Tensor) -> GradientEvaluator:
-        """No move needs the gradient in θ, so zeros stand for it."""
+    def _evaluator(self, log_density: Tensor) -> Callable[[Array], Array]:
+        """From rows of θ and x to rows of the density and its gradient in x.
+
+        It is compiled at once, so that a batch rounds alike whichever process runs it.
+        """
         graph = self._graph([], log_density).stabilised(checked=False).with_gradient()
-        inputs, (value, *gradients) = thawed(graph.structure)
-        count = len(self._thetas)
-        outputs = [value, *map(pt.zeros_like, inputs[:count]), *gradients[count:]]
+        graph = _only(graph, [0, *range(1 + len(self._thetas), 1 + graph.arguments)])
         layout = Layout([*self._theta_layout.examples, *self._x_layout.examples])
-        graph = replace(graph, structure=frozen(inputs, outputs))
-        return GradientEvaluator(graph, layout, _flat(self.start))
+        # A start is often all zeros, at which wrong code might pass for right.
+        example = _flat(self.start) + 0.01 * np.sin(np.arange(layout.size) + 1) ** 2
+        if kernel := compiled(graph, layout.unflatten(example)):
+            return kernel
+        function = graph.batched().function()
+        return lambda rows: np.hstack(
+            [part.reshape(len(rows), -1) for part in function(*layout.unflatten(rows))]
+        )
 
     def _of_thetas(self, graph: Graph) -> Function:
         return graph.batched(len(self._thetas)).function()
