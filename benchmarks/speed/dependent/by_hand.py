@@ -141,9 +141,10 @@ def visits(table, columns):
 
 
 def relatives(table, columns):
-    root = np.linalg.cholesky(kinship(table))
-    effects = columns.scale("group_0_sd") * (root @ pm.Normal("_z", shape=len(root)))
-    pm.Normal("y", columns.fixed_part()[0] + effects, columns.scale("sigma"), observed=columns.y)
+    """The effects are integrated out, along the matrix's axes. Non-centred, the ESS is under 10."""
+    values, axes = np.linalg.eigh(kinship(table))
+    sd = pt.sqrt(columns.scale("group_0_sd") ** 2 * values + columns.scale("sigma") ** 2)
+    pm.Normal("y", columns.fixed_part()[0] * axes.sum(axis=0), sd, observed=columns.y @ axes)
 
 
 def memberships(table, columns):
