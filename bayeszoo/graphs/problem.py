@@ -219,6 +219,7 @@ class Problem:
         eliminations: The steps that led from the model as it was written to `model`.
         collapse: Builds the likelihood of the scales alone, or None if that would not pay.
         latent_gaussian: Builds the sparse structure of a model that has a field.
+        is_stated: Whether the model is known to hold no other randomness than its variables.
         deferred: A costly shortcut that a `collapse` has no use for, and that is yet to be taken.
     """
 
@@ -239,6 +240,7 @@ class Problem:
     eliminations: tuple[Elimination, ...] = ()
     collapse: Callable[[], Collapse | None] | None = None
     latent_gaussian: Callable[[], LatentGaussian] | None = None
+    is_stated: bool = False
     deferred: Callable[["Problem"], "Problem"] | None = None
 
     def with_all_shortcuts(self) -> "Problem":

@@ -58,9 +58,9 @@ class HigherOrderNoise(Wrapper):
 
     def declare(self, scales: Parameters) -> dict[str, Tensor]:
         partial = pm.Uniform(PARTIAL, -1.0, 1.0, shape=self.order)
-        weights, correlations, share = durbin_levinson([partial[k] for k in range(self.order)])
-        first = pt.stack(correlations) * scales["sigma"] ** 2 / share
-        return {"rho": pm.Deterministic("rho", pt.stack(weights)), "series_covariances": first}
+        weights, correlations, share = durbin_levinson(partial, self.order)
+        first = correlations * scales["sigma"] ** 2 / share
+        return {"rho": pm.Deterministic("rho", weights), "series_covariances": first}
 
     def observe(self, y: Tensor, eta: Tensor, parameters: Parameters, used: Sequence[str]) -> None:
         codes, times = (parameters[name].get_value() for name in (CODE, TIME))
@@ -80,8 +80,8 @@ class HigherOrderNoise(Wrapper):
 
     def scaled_precision(self, ratio: Tensor, model: pm.Model, training: Rows) -> Tensor:
         firsts = pytensor.shared(len(np.unique(training.arrays[CODE])) / len(training))
-        weights, _, share = durbin_levinson([model[PARTIAL][k] for k in range(self.order)])
-        return ratio * (firsts * share + (1 - firsts) * (1 - sum(weights)) ** 2)
+        share, left = (1 - model[PARTIAL] ** 2).prod(), (1 - model[PARTIAL]).prod()  # 1 − Σ ρ
+        return ratio * (firsts * share + (1 - firsts) * left**2)
 
     def equations(self, lines: list[str]) -> list[str]:
         carried = " + ".join(f"rho[{k}] × e(t − {k})" for k in range(1, self.order + 1))
@@ -95,21 +95,23 @@ class HigherOrderNoise(Wrapper):
         )
 
 
-def durbin_levinson(partials: Sequence[Any]) -> tuple[list[Any], list[Any], Any]:
-    """From partial autocorrelations, whether arrays or tensors.
+def durbin_levinson(partials: Any, order: int) -> tuple[Any, Any, Any]:
+    """From partial autocorrelations along the last axis, whether of an array or a tensor.
+
+    `error` holds the weights, oldest first, that give the error of predicting a value from the k
+    before it. That is uncorrelated with the oldest, which gives the correlation at lag k. Whole
+    vectors keep the graph short, and PyTensor's rewrites take the square of its length.
 
     Returns:
         The weights ρ, the correlations at lags 0 to p − 1, and σ² as a share of the variance.
     """
-    weights: list[Any] = []
-    correlations, share = [1 + 0 * partials[0]], 1
-    for partial in partials:
-        carried = sum(w * r for w, r in zip(weights, correlations[:0:-1], strict=True))
-        correlations.append(carried + partial * share)
-        weights = [w - partial * v for w, v in zip(weights, weights[::-1], strict=True)]
-        weights.append(partial)
-        share = share * (1 - partial**2)
-    return weights, correlations[:-1], share
+    unit = np.eye(order + 1)
+    error = correlations = unit[0]
+    for k in range(1, order + 1):
+        later, mirrored = np.eye(order + 1, k=1), np.eye(order + 1, k=order + 1 - k)[:, ::-1]
+        error = error @ later - partials[..., k - 1 : k] * (error @ mirrored)
+        correlations = correlations - (error * correlations).sum(axis=-1, keepdims=True) * unit[k]
+    return -error[..., -2::-1], correlations[..., :-1], (1 - partials**2).prod(axis=-1)
 
 
 def _autocovariances(rho: Tensor, first: Tensor, lags: Array, order: int) -> Tensor:
@@ -204,12 +206,12 @@ class HigherOrderPredictor(DependentPredictor):
         super().__init__(regression, history)
         self._noise, order = noise, noise.order
         self._windows = Windows(order, noise.slack, history.arrays[CODE], history.arrays[TIME])
-        weights, correlations, share = durbin_levinson(list(partial.T))
-        variances = np.stack(correlations, axis=1) * (sigma**2 / share)[:, None]
+        weights, correlations, share = durbin_levinson(partial, order)
+        variances = correlations * (sigma**2 / share)[:, None]
         covariance = variances[:, scipy.linalg.toeplitz(np.arange(order))]
         self._stationary = _State(np.zeros((len(partial), order, 1)), covariance)
         companion = np.tile(np.eye(order, k=-1), (len(partial), 1, 1))
-        companion[:, 0] = np.stack(weights, axis=1)
+        companion[:, 0] = weights
         self._power = lru_cache(CACHED_POWERS)(lambda d: np.linalg.matrix_power(companion, d))
 
     def moments(self, rows: Rows) -> tuple[Array, Array]:

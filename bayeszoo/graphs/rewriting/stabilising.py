@@ -17,8 +17,12 @@ from pytensor.tensor.elemwise import DimShuffle
 
 from bayeszoo.graphs.rewriting.hazards import constant_of, may_lose_digits
 
-# These infer the structure of every matrix in a product, which takes a quarter of all rewriting.
-SELDOM_REPAID = ("dot_diag_to_elemwise", "selection_dot_to_indexing")
+# These infer the structure of every matrix in a product or a solve, which takes a quarter of all
+# rewriting, and more in a deep graph.
+SELDOM_REPAID = (
+    *("dot_diag_to_elemwise", "selection_dot_to_indexing"),
+    *("diagonal_solve_to_division", "orthogonal_solve_to_transpose_matmul"),
+)
 
 
 def stabilised(outputs: list[Variable], checked: bool, simplified: bool = True) -> list[Variable]:

@@ -13,6 +13,7 @@ from bayeszoo.models.regression.perfect_fit import require_noise
 from bayeszoo.models.regression.reuse import graph_for
 from bayeszoo.models.shortcuts.conjugate import sufficient_rows, with_closed_form
 from bayeszoo.models.shortcuts.dispersion_funnel import given_dispersion
+from bayeszoo.models.shortcuts.intercept_funnel import intercept_given_memory
 from bayeszoo.models.shortcuts.latent_gaussian import latent_gaussian_of
 from bayeszoo.models.shortcuts.non_centring import with_latent_terms
 from bayeszoo.models.shortcuts.normal_groups.likelihood import collapse_of
@@ -37,7 +38,9 @@ def quickest_problem(outcome: Outcome, rows: Rows) -> Problem:
     multimodal = isinstance(family.shrinkage, Horseshoe)
     unimodal = not multimodal and family.log_concave and not _may_have_second_mode(outcome)
     own = outcome.reparameterisations(rows, model)
-    problem = Problem(model, row_weights, own, unimodal=unimodal, multimodal=multimodal)
+    problem = Problem(
+        model, row_weights, own, unimodal=unimodal, multimodal=multimodal, is_stated=True
+    )
     for shortcut in (
         _with_round_coefficients,
         with_visit_regressions,
@@ -75,6 +78,7 @@ def _with_round_coefficients(problem: Problem, outcome: Outcome, rows: Rows) -> 
     if found := given_dispersion(outcome, rows, model):
         return replace(problem, reparameterisations=(*earlier, *found))
     centred = [r for t in outcome.design.all_terms.values() for r in centred_intercept(t, model)]
+    centred += intercept_given_memory(outcome, rows, model)
     unmixed = [r for part in outcome.priors.parts for r in part.slopes.unmixing(model)]
     problem = replace(problem, reparameterisations=(*earlier, *centred, *unmixed))
     return with_shrunk_slopes(problem, outcome, rows)

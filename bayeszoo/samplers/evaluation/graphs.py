@@ -55,7 +55,8 @@ class DensityGraphs:
         jacobian = self._kind == "posterior"
         free = [] if self._kind == "likelihood" else self._free
         # Only the zoo gives weights, and its models hold no other randomness than their variables.
-        derive = log_densities if weights is None else stated_log_densities
+        is_stated = self.problem.is_stated or weights is not None
+        derive = stated_log_densities if is_stated else log_densities
         parts = (*free, *self._observed)
         terms = kept_with(model, (parts, jacobian), lambda: derive(model, [*parts], jacobian))
         prior, observed = _total(terms[: len(free)]), terms[len(free) :]
