@@ -4,6 +4,7 @@ NumPy draws the truth from dense covariances, and `bz.fit` chooses the sampler. 
 `bz.calibrate`, this also fails if a term's prior is not the one that the manual states.
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,11 +18,7 @@ import bayeszoo as bz
 from bayeszoo.checks.calibration import Calibration
 from benchmarks.coverage_study import fields
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.exhaustive,
-    pytest.mark.filterwarnings("ignore::bayeszoo.VerdictWarning"),
-]
+pytestmark = [pytest.mark.slow, pytest.mark.exhaustive]
 
 SIMULATIONS = 100
 MAP = fields.touching([(4, 4), (1, 3), (1, 1)])
@@ -91,11 +88,13 @@ class Case:
 
     def ranks(self, seed):
         truth, mean, table = self.simulate(np.random.default_rng([*self.term.encode(), seed]))
-        fit = bz.fit(self.model, table[:-1], draws=500, seed=seed, cores=1, progress=False)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            fit = bz.fit(self.model, table[:-1], seed=seed, cores=1, progress=False)
+        is_ok = not any(warning.category is bz.VerdictWarning for warning in caught)
         y = table["y"].to_numpy()
         drawn = self.quantities(fit.draws(), fit.estimate_draws(table).to_numpy(), y)
         true = self.quantities(truth, mean, y)
-        return {k: np.mean(drawn[k] < true[k]) for k in true}, fit.verdict.ok, fit.sampler
+        return {k: np.mean(drawn[k] < true[k]) for k in true}, is_ok, fit.sampler
 
 
 def areas(rng, sd, share):
