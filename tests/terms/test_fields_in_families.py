@@ -154,12 +154,5 @@ def test_the_draws_are_from_the_density(likelihood):
     terms = np.c_[scores, centred * scores + 1]
     batches = terms.reshape(50, -1, terms.shape[1]).mean(axis=1)
     z = batches.mean(axis=0) / stats.sem(batches)
-    print(
-        np.abs(z).max(),
-        z.round(1),
-        (centred * scores).mean(axis=0).round(2),
-        fit.summary().ess_bulk.min(),
-        fit.idata.attrs["steps"],
-        fit.idata.attrs["thinning"],
-    )
     np.testing.assert_array_less(np.abs(z), 4.5)
+    assert stats.sem(batches)[len(u) :].max() < 0.2  # or a wrong spread could pass

@@ -1,6 +1,7 @@
 """A regression with a field, as normal coefficients that reach the rows through sparse columns."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -15,7 +16,9 @@ from bayeszoo.models.regression.linear_predictor import linear_predictor
 from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.models.regression.priors import Priors
 from bayeszoo.models.regression.spreads import spreads
+from bayeszoo.observation.autoregressive import CODE, TIME, Timeline
 from bayeszoo.observation.links import IDENTITY
+from bayeszoo.terms.autoregressive import Autoregressive
 from bayeszoo.terms.field import Field
 from bayeszoo.terms.latent import Latent
 
@@ -36,11 +39,31 @@ def latent_gaussian_of(model: pm.Model, outcome: Outcome) -> LatentGaussian:
             reach = spreads(family, outcome.design).scales
             reach = reach if family.link_function is IDENTITY else min(reach, 1.0)
         forms.append(SparseForm(dict(_columns(model, part, rows, copies)), shift, copies, reach))
-    response = model["response"].astype(model["y"].dtype)
-    # As if the rows were independent, which is near enough for an approximation.
-    each = family.observation.logp(response, eta, parameters)
+    if series := outcome.design.special_of(Autoregressive):
+        forms, likelihood = _in_series(model, outcome, rows, forms[0], series[0])
+    else:  # as if the rows were independent, which is near enough for an approximation
+        response = model["response"].astype(model["y"].dtype)
+        likelihood = family.observation.logp(response, eta, parameters) @ rows.multiplicity
     blocks = {model[t.name]: _prior(model, t) for part in priors.parts for t in part.latent}
-    return LatentGaussian(tuple(forms), blocks, each @ rows.multiplicity, len(rows))
+    return LatentGaussian(tuple(forms), blocks, likelihood, len(rows))
+
+
+def _in_series(
+    model: pm.Model, outcome: Outcome, rows: Rows, levels: SparseForm, term: Autoregressive
+) -> tuple[list[SparseForm], Tensor]:
+    """η and its changes from row to row, and a likelihood with the curvature of ar() noise.
+
+    Away from gaps and ends, sigma² times the precision of a first order is (1 − rho)² I + rho DᵀD,
+    where D takes those changes. A higher order gets the same sum and the same diagonal.
+    """
+    before = Timeline(term.slack, rows.arrays[CODE], rows.arrays[TIME]).own()[0]
+    earlier = np.where(before < 0, np.arange(len(rows)), before)
+    columns = {rv: matrix - matrix[earlier] for rv, matrix in levels.columns.items()}
+    changes = replace(levels, columns=columns, shift=pt.dmatrix())
+    of_levels = outcome.observation.scaled_precision(pt.ones(()), model, rows)
+    of_changes = (1 + pt.sum(model["rho"] ** 2) - of_levels) / 2
+    squares = of_levels * pt.sum(levels.shift**2) + of_changes * pt.sum(changes.shift**2)
+    return [levels, changes], -squares / model["sigma"] ** 2 / 2
 
 
 def _rows_of(model: pm.Model, outcome: Outcome) -> Rows:
