@@ -47,6 +47,7 @@ FEATURES = {
     "latent_ar": bz.Poisson("events ~ x + ar(time)"),
     "rw": bz.Linear("y ~ x + rw(time)"),
     "me": bz.Linear("y ~ x + me(time, 2)"),
+    "me_groups": bz.Linear("y ~ x + me(time, 2) + (1 | g)"),
     "offset": bz.Linear("y ~ x + offset(error)"),
     "second_formula": bz.Linear("y ~ x", sigma="~ x"),
     "censoring": bz.Linear("y ~ x", censor_above=6),
@@ -71,7 +72,9 @@ def all_but(*features):
 
 
 # By call, the words that a refusal must have, and the features that are refused with them.
-_NOT_FIXED = {"plain slopes.* rules out": "groups me mm covariance car latent_ar s te gp mo rw"}
+_NOT_FIXED = {
+    "plain slopes.* rules out": "groups me me_groups mm covariance car latent_ar s te gp mo rw"
+}
 # For the calls that take a formula, and no model.
 _NO_SETTING = {"only a regression .* can be told": "car", r"rules out ar\(time\)": "latent_ar"}
 _NOT_TRUE = {
@@ -88,7 +91,9 @@ REFUSED = {
     "function_draws": {"needs a numeric response": "classes"},
     "function_moments": {"needs a GaussianProcess": all_but()},
     "group_effects": {
-        "needs a formula with a group term": all_but("groups", "mm", "covariance", "car")
+        "needs a formula with a group term": all_but(
+            "groups", "me_groups", "mm", "covariance", "car"
+        )
     },
     "survival_curves": {"needs a fit of bz.Survival": all_but("survival")},
     "classification": {"needs a model of classes": all_but("classes")},
@@ -288,7 +293,7 @@ REFITTING = {"bayes_factor", "bayes_factor, null", "sensitivity", "report, focus
 @pytest.mark.parametrize(
     ("feature", "call"),
     [
-        exhaustive_unless(f not in FIELDS or c not in REFITTING, f, c)
+        exhaustive_unless(f != "me_groups" and (f not in FIELDS or c not in REFITTING), f, c)
         for f in FEATURES
         for c in CALLS
     ],

@@ -207,6 +207,8 @@ def _require_usable(places: Array, k: Any, reach: Any) -> None:
         raise ValueError("reach= is a distance of zero or more, in the unit of its columns")
     if len(places) < MIN_PLACES:
         raise ValueError(f"a process needs {MIN_PLACES} or more distinct places")
+    if len(sides) == 2 and np.array_equal(*places.T):
+        raise ValueError("its two columns are the same. Name just one")
     if sides.max() > MAX_ELONGATION * sides.min():
         raise ValueError(
             f"its columns must be in one unit, but one spans {sides[0]:.4g} and the other "

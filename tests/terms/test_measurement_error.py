@@ -301,6 +301,7 @@ def test_true_values_that_vary_by_group_match_a_model_that_samples_each(
         assert (np.mean(draws), np.std(draws)) == pytest.approx((mean, sd), abs=0.1 * sd)
 
 
+@pytest.mark.slow
 def test_the_prior_of_true_values_in_groups_is_normalised():
     """Against the measurements' own normal density, summed over a grid of both scales."""
     model = bz.Linear("y ~ me(x, se) + (1 | g)")

@@ -143,7 +143,7 @@ def test_the_lost_share_is_the_error_of_running_straight(axes):
     "places",
     [
         np.indices((9, 9)).reshape(2, -1).T * 1e3 + 5e6,
-        np.linspace([0, 0], [1, 1], 30),
+        np.linspace([0, 0], [1, 2], 30),
         np.array([[0, 0], [1e-9, 0], [0, 1e-3], [1, 1], [1, 0.5]]),
     ],
     ids=["grid", "transect", "close"],
@@ -207,6 +207,7 @@ def test_a_saved_process_predicts_the_same(fit, tmp_path):
     [
         ("gp(long, lat, mag)", "one or two columns"),
         ("gp(long, C(stations))", "columns of numbers"),
+        ("gp(long, long)", "are the same"),
         ("gp(mag, depth)", "in one unit"),
         ("gp(I(long > 180))", "distinct places|numbers"),
         ("gp(long, k=2.5)", "counts its cells"),

@@ -7,7 +7,7 @@ each have an ωⱼ ~ Exponential(1). The variable is (θ, γ), with θ = (log τ
 normal, so only θ's few dimensions are integrated numerically.
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,11 @@ class Measurements:
     def __init__(self, z: Array, w: Array, s: Array, sets: Array) -> None:
         self.z, self.w, self.s, self.sets = z, w, s, sets
         self._z = sparse.csr_array(z) if np.count_nonzero(z) < SPARSE_SHARE * z.size else z
+
+    @classmethod
+    def of(cls, *arrays: Array) -> "Measurements":
+        """The last one again if it has these arrays, since every draw from the prior asks."""
+        return _remembered(*((a.shape, a.astype(float).tobytes()) for a in arrays))
 
     def declare(self, name: str) -> Tensor:
         """Add the variable to the current model."""
@@ -107,6 +112,11 @@ class Measurements:
         return thetas, log_masses
 
 
+@lru_cache(maxsize=1)
+def _remembered(*arrays: tuple[tuple[int, ...], bytes]) -> Measurements:
+    return Measurements(*(np.frombuffer(data).reshape(shape) for shape, data in arrays))
+
+
 def _log_widths(theta: Any, sets: Any) -> Any:
     """The log of each γ's prior standard deviation."""
     return (theta[1:, None] * sets).sum(axis=0) + (1 - sets.sum(axis=0)) * np.log(PRIOR_WIDTH)
@@ -129,7 +139,7 @@ class _GivenMeasurementsRV(RandomVariable):
         z, w, s, sets, start, _, size = arguments
         table = z.reshape(z.shape[-2:]), w.ravel(), s.ravel(), sets.reshape(sets.shape[-2:])
         batch = size or start.shape[:-1]
-        return Measurements(*table).draw(rng, int(np.prod(batch))).reshape(*batch, -1)
+        return Measurements.of(*table).draw(rng, int(np.prod(batch))).reshape(*batch, -1)
 
 
 class _GivenMeasurements(pm.Continuous):

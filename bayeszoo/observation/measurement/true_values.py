@@ -84,7 +84,7 @@ class TrueValues:
         blocks = [plain, *(own.columns(self.training.arrays) for own in self.varying)]
         owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
         sets = np.arange(1, len(blocks))[:, None] == owners
-        return Measurements(np.hstack(blocks), measured, errors, sets.astype(float))
+        return Measurements.of(np.hstack(blocks), measured, errors, sets)
 
     def own_arrays(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
         """What `given_measurement` reads beside these arrays of the rows."""
