@@ -27,6 +27,7 @@ nav:
   - shrinkage.md
   - time-series.md
   - dependence.md
+  - maps-and-series.md
   - questions.md
   - own-models.md
   - coming-from.md
