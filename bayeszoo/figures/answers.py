@@ -19,6 +19,9 @@ def answer_figure(table: pd.DataFrame) -> Figure:
     keys, question = table.attrs["keys"], table.attrs["question"]
     if question == "hypotheses":
         table = table.dropna(subset="estimate")
+    if question == "mediation":  # a share is in other units
+        table = table.drop("share", errors="ignore").reset_index()
+        keys = [*(k for k in keys if table[k].nunique() > 1), "effect"]
     given = table.attrs.get("labels", {})
     names = [", ".join(_named(k, line[k], given) for k in keys) for _, line in table.iterrows()]
     if "doubt" in table:
@@ -34,8 +37,8 @@ def answer_figure(table: pd.DataFrame) -> Figure:
 
     figure, (axis,) = panels(height=0.9 + 0.3 * len(table))
     positions, label = np.arange(len(table)), table.attrs["quantity"]
-    if question == "contrasts":
-        scale = table.attrs["scale"].replace("_", " ")
+    if question in ("contrasts", "mediation"):
+        scale = table.attrs.get("scale", "difference").replace("_", " ")
         is_ratio = scale.endswith("ratio")
         axis.axvline(int(is_ratio), color=GREY, linewidth=0.8)
         if is_ratio and 0 < 20 * table["lower"].min() < max(table["upper"].max(), 1):
@@ -58,7 +61,9 @@ def answer_figure(table: pd.DataFrame) -> Figure:
 
 
 def _named(key: str, value: object, labels: Mapping[str, str]) -> str:
-    return str(value) if key == "contrast" else f"{labels.get(key, key)} {level_name(value)}"
+    if key in ("contrast", "effect"):
+        return str(value)
+    return f"{labels.get(key, key)} {level_name(value)}"
 
 
 class Shown(NamedTuple):

@@ -19,6 +19,7 @@ MAX_SHOWN = 60
 _KINDS = {
     "means": "Averages of",
     "effects": "Average effects on",
+    "mediation": "Direct, indirect and total differences in",
     "difference": "Differences in",
     "standardised": "Standardised differences in",
     "ratio": "Ratios of",

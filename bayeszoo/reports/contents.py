@@ -93,23 +93,13 @@ def plot_kinds() -> list[str]:
     return sorted({kind for topic in topics for kind in topic.plots})
 
 
-class FitReport:
+class Report:
+    """What a table of contents says in one context, under a title and a subtitle."""
+
     def __init__(
-        self,
-        fit: Fit | PyMCFit,
-        prob: float,
-        labels: Mapping[str, str] | None = None,
-        focus: Focus | None = None,
+        self, context: Context[Any], contents: Contents[Any], titles: tuple[str, str] = ("", "")
     ) -> None:
-        self._context: Context[Any]
-        self._contents: Contents[Any]
-        if isinstance(fit, PyMCFit):
-            self._context, self._contents = Context(fit, prob, labels), OF_AN_OWN_MODEL
-            self._titles = "Bayesian model", subject(fit)
-        else:
-            self._context = FormulaContext(fit, prob, labels, focus)
-            self._contents = OF_A_RESPONSE if self._context.design.formula.response else OF_COLUMNS
-            self._titles = f"{type(fit.model).__name__} model", fit.model.formula
+        self._context, self._contents, self._titles = context, contents, titles
 
     @property
     def labels(self) -> Labels:
@@ -156,3 +146,21 @@ class FitReport:
                 yield from filter(None, topic.blocks(self._context))
         except UndefinedError as error:
             yield Paragraph(f"Effects cannot be averaged over these rows and groups. {error}")
+
+
+class FitReport(Report):
+    def __init__(
+        self,
+        fit: Fit | PyMCFit,
+        prob: float,
+        labels: Mapping[str, str] | None = None,
+        focus: Focus | None = None,
+    ) -> None:
+        if isinstance(fit, PyMCFit):
+            titles = "Bayesian model", subject(fit)
+            super().__init__(Context(fit, prob, labels), OF_AN_OWN_MODEL, titles)
+        else:
+            context = FormulaContext(fit, prob, labels, focus)
+            contents = OF_A_RESPONSE if context.design.formula.response else OF_COLUMNS
+            titles = f"{type(fit.model).__name__} model", fit.model.formula
+            super().__init__(context, contents, titles)

@@ -178,7 +178,7 @@ class OverGroups(Predictor):
         if self._bends:
             return self._coarsest_that_agrees()
         if self._dimensions > 1:
-            return _quasi_random(self._dimensions, SOBOL_NODES)
+            return quasi_random(self._dimensions, SOBOL_NODES)
         # The wider the groups' spread, the more a link bends between two nodes.
         spread = np.quantile(self._loadings(self._some_rows, self._terms[0])[1], 0.95)
         return _gauss_hermite(1, min(MIN_NODES + 3 * int(spread**2), MAX_NODES))
@@ -187,7 +187,7 @@ class OverGroups(Predictor):
         """The first of ever finer rules that the next one bears out."""
         size = self._dimensions
         rules = [_gauss_hermite(size, n) for n in (3, 5, 9, 17, 33, 65) if n**size <= 300]
-        rules += [_quasi_random(size, n) for n in (SOBOL_NODES, 8 * SOBOL_NODES)]
+        rules += [quasi_random(size, n) for n in (SOBOL_NODES, 8 * SOBOL_NODES)]
         averages = (self._average(self._some_rows, rule) for rule in rules)
         for rule, (rough, finer) in zip(rules, pairwise(averages), strict=False):
             errors, spreads = (np.abs(finer - x).mean(axis=0) for x in (rough, finer.mean(axis=0)))
@@ -216,7 +216,7 @@ def _gauss_hermite(dimensions: int, count: int) -> Rule:
     return nodes[grid], (weights / weights.sum())[grid].prod(axis=1)
 
 
-def _quasi_random(dimensions: int, count: int) -> Rule:
+def quasi_random(dimensions: int, count: int) -> Rule:
     """Moved to have exactly the right mean and covariance."""
     shares = scipy.stats.qmc.Sobol(dimensions, rng=0).random(count // 2)
     nodes = np.vstack([special.ndtri(shares), -special.ndtri(shares)])

@@ -41,6 +41,11 @@ NUTS = Reference(
     "Hoffman, M. D., & Gelman, A. (2014). The No-U-Turn sampler: Adaptively setting path lengths "
     "in Hamiltonian Monte Carlo. Journal of Machine Learning Research, 15(47), 1593–1623.",
 )
+MEDIATION = Reference(
+    "Imai et al., 2010",
+    "Imai, K., Keele, L., & Tingley, D. (2010). A general approach to causal mediation analysis. "
+    "Psychological Methods, 15(4), 309–334.",
+)
 INTRACLASS = Reference(
     "Nakagawa et al., 2017",
     "Nakagawa, S., Johnson, P. C. D., & Schielzeth, H. (2017). The coefficient of determination R² "
@@ -77,6 +82,7 @@ _ALL = (
     SMC,
     R_SQUARED,
     NUTS,
+    MEDIATION,
     INTRACLASS,
     AREAS,
     R_HAT,
