@@ -1,0 +1,1 @@
+"""The workloads of `several_outcomes.py`. Each file has its own, by name, in `WORKLOADS`."""
