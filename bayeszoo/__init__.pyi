@@ -53,6 +53,7 @@ from .models.gp.process import GaussianProcess as GaussianProcess
 from .models.kde import KDE as KDE
 from .models.knn import KNN as KNN
 from .models.linear_gaussian import linear_gaussian as linear_gaussian
+from .models.mixture.model import Mixture as Mixture
 from .models.nonlinear.model import Nonlinear as Nonlinear
 from .models.pca import PCA as PCA
 from .posterior.estimates import MaximumLikelihood as MaximumLikelihood
@@ -69,6 +70,7 @@ from .questions.expectation import expectation as expectation
 from .questions.hypotheses import hypothesis as hypothesis
 from .questions.means import contrasts as contrasts
 from .questions.means import means as means
+from .questions.mixtures.memberships import memberships as memberships
 from .questions.survival import survival_curves as survival_curves
 from .reports.paper.methods import methods as methods
 from .reports.paper.tables import table as table

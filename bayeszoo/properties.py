@@ -26,6 +26,7 @@ class Property(Flag):
     CONDITIONAL = auto()
     REGRESSION = auto()
     LINEAR_PREDICTOR = auto()
+    ONE_COMPONENT = auto()
     FULL_DISTRIBUTION = auto()
     SMOOTH_PREDICTIONS = auto()
     MEASURED_RESPONSE = auto()
@@ -51,6 +52,7 @@ _NEEDS = {
     Property.CONDITIONAL: "a model of a response, given its predictors",
     Property.REGRESSION: "a regression",
     Property.LINEAR_PREDICTOR: "a linear predictor, and not a curve",
+    Property.ONE_COMPONENT: "one regression for all the rows",
     Property.FULL_DISTRIBUTION: "a likelihood that is meant to describe the data, tails and all",
     Property.SMOOTH_PREDICTIONS: "predictions that do not move in steps",
     Property.MEASURED_RESPONSE: "a response that is measured against a limit",

@@ -151,7 +151,8 @@ def calibrate(
 
 class _Simulation(NamedTuple):
     options: Options
-    truth: dict[str, Array]
+    truth: dict[str, Array]  # the variables, as one draw
+    log_likelihood: Array | None
     rows: Rows
 
 
@@ -159,21 +160,20 @@ def _simulations(model: Model, design: Design, runs: list[Options]) -> Iterator[
     """All are drawn together, since building the graphs costs far more than running them."""
     rng = np.random.default_rng([runs[0].seed, 2])
     draws = model.prior_draws(design, len(runs), rng)
-    true_values = model.by_label(design, draws)
     predictor = model.predictor(design, draws) if model.has(Property.PARAMETRIC) else None
     for position, simulated in enumerate(model.simulate(design, draws, design.training, rng)):
         rows = design.response.observing(design.training, simulated)
-        truth = {label: values[position] for label, values in true_values.items()}
+        truth, total = {name: values[[position]] for name, values in draws.items()}, None
         if predictor:
             # A fit that ignored the data would rank every parameter uniformly, but not this.
             parts = (predictor.log_likelihood(rows[block]) for block in blocks(len(rows), 1000))
-            truth[LIKELIHOOD] = np.sum([part[position].sum() for part in parts])
-        yield _Simulation(runs[position], truth, rows)
+            total = np.sum([part[position].sum() for part in parts])
+        yield _Simulation(runs[position], truth, total, rows)
 
 
 @computation
 def _ranks_in_zoo(model: Model, design: Design, simulation: _Simulation) -> Ranks:
-    options, truth, rows = simulation
+    options, variables, log_likelihood, rows = simulation
     try:
         posterior = sample_posterior(model, design, rows, options)
     except InputError as error:
@@ -182,7 +182,10 @@ def _ranks_in_zoo(model: Model, design: Design, simulation: _Simulation) -> Rank
             f"that round to impossible values, such as a share of 0: try narrower ones. {error}"
         ) from None
     draws, rng = dict(posterior.by_label), np.random.default_rng([options.seed, 1])
-    if LIKELIHOOD in truth:
+    by_label = model.by_label(design, model.numbered_like(design, variables, posterior.stacked))
+    truth = {label: values[0] for label, values in by_label.items()}
+    if log_likelihood is not None:
+        truth[LIKELIHOOD] = log_likelihood
         parts = posterior.over_blocks(
             lambda r: posterior.predictor.log_likelihood(r).sum(1), rows, ""
         )

@@ -20,6 +20,8 @@ from bayeszoo.data.responses import Classes, Counts, Response
 from bayeszoo.data.times import Times
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding
+from bayeszoo.models.mixture.findings import component_findings
+from bayeszoo.models.mixture.outcome import MixtureOutcome
 from bayeszoo.models.regression.measured_predictor import MeasuredPredictor
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import NOTHING
@@ -92,6 +94,11 @@ def _misfit(case: Case) -> Iterable[Finding]:
     return case.posterior.model.misfit(case.design, case.posterior.stacked, case.fitted)
 
 
+def _of_components(case: Case) -> Iterable[Finding]:
+    outcome, draws = case.posterior.outcome, case.posterior.stacked
+    return component_findings(outcome, draws) if isinstance(outcome, MixtureOutcome) else ()
+
+
 def _coarse_integral(case: Case) -> Iterable[Finding]:
     predictor = case.posterior.predictor_on(CHECKED_DRAWS)
     return predictor.coarse_integral() if isinstance(predictor, MeasuredPredictor) else ()
@@ -141,6 +148,7 @@ CHECKS = [
     Check(_coarse_integral, None, unless=P.EXACT_PREDICTORS),
     # Also where the draws have failed, since a coarse lattice may be why.
     Check(_coarse_lattices, None, P.REGRESSION, needs_draws=False),
+    Check(_of_components, None, needs_draws=False),
     Check(_misfit, None, _PLAIN),
     Check(dispersion.extra_poisson_variation, "overdispersion", _PLAIN | P.POISSON_VARIANCE),
     Check(dispersion.extra_binomial_variation, "overdispersion", _PLAIN | P.BINOMIAL_VARIANCE),

@@ -171,6 +171,12 @@ class Model(Wording, Criticism, Part):
             for position, label in enumerate(labels)
         }
 
+    def numbered_like(
+        self, design: Design, draws: Mapping[str, Array], like: Mapping[str, Array]
+    ) -> Mapping[str, Array]:
+        """The draws, with any parts that can trade places numbered as they are in `like`."""
+        return draws
+
     def priors_record(self, design: Design) -> dict[str, Any] | None:
         """The priors as plain data for a saved fit, if the model can be given them again."""
         return None

@@ -62,7 +62,7 @@ class ZeroInflated(ZeroPart):
     def logp(self, y: Tensor, eta: Tensor, parameters: Parameters) -> Tensor:
         log_z, log_rest = LOGIT.log_chances(parameters[ZERO])
         own = log_rest + self.inner.logp(y, eta, parameters)
-        return pt.switch(pt.eq(y, 0), _log_sum(log_z, own), own)
+        return pt.switch(pt.eq(y, 0), log_sum(log_z, own), own)
 
     def draw(self, eta: Tensor, parameters: Parameters) -> Tensor:
         is_zero = uniform_like(eta) < pt.sigmoid(parameters[ZERO])
@@ -74,7 +74,7 @@ class ZeroInflated(ZeroPart):
     def log_tails(self, y: Tensor, eta: Tensor, parameters: Parameters, needed: Tensor) -> Tails:
         log_z, log_rest = LOGIT.log_chances(parameters[ZERO])
         below, above = self.inner.log_tails(y, eta, parameters, needed)
-        return _log_sum(log_z, log_rest + below), pt.switch(y > 0, log_rest + above, 0)
+        return log_sum(log_z, log_rest + below), pt.switch(y > 0, log_rest + above, 0)
 
 
 class Hurdle(ZeroPart):
@@ -100,7 +100,7 @@ class Hurdle(ZeroPart):
         if self.inner.above_zero:  # f(0) is no part of the lower tail
             below += pt.log1mexp(pt.minimum(self.inner.logp(0, eta, parameters) - below, -1e-300))
         log_rest -= self._log_nonzero(eta, parameters)
-        below = pt.switch(y > 0, _log_sum(log_z, log_rest + below), log_z)
+        below = pt.switch(y > 0, log_sum(log_z, log_rest + below), log_z)
         return below, pt.switch(y > 0, log_rest + above, 0)
 
     def _log_nonzero(self, eta: Tensor, parameters: Parameters) -> Tensor:
@@ -119,6 +119,6 @@ def _off_zero(y: Tensor) -> Tensor:
     return pt.switch(pt.eq(y, 0), 1 if y.dtype.startswith("int") else 0.5, y)
 
 
-def _log_sum(a: Tensor, b: Tensor) -> Tensor:
+def log_sum(a: Tensor, b: Tensor) -> Tensor:
     """The larger term is taken out, so that neither is lost to rounding."""
     return pt.maximum(a, b) + pt.log1p(pt.exp(-pt.abs(a - b)))

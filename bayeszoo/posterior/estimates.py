@@ -84,6 +84,7 @@ def mle(model: Model, data: pd.DataFrame) -> MaximumLikelihood:
     parts = model.parts(design)
     needs = Property.FIXED_EFFECTS | Property.COMPLETE_TABLE
     parts.require("Maximum likelihood", needs, "Use bz.fit.")
+    parts.require("Maximum likelihood", Property.ONE_COMPONENT, "Use bz.fit, and its map.")
     _require_maximum(design)
     problem = model.problem(design, design.training)
     modes = find_modes(Target(problem, Runtime()))

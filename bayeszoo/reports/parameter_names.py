@@ -146,7 +146,7 @@ class _Formula:
         own = {"Intercept": Parameter("Intercept", is_coefficient=True)}
         for term, span in zip(terms.formula.terms, terms.layout.term_columns, strict=True):
             own |= self._columns(term, [terms.labels[i] for i in span])
-        parts = {self._ending: self._part}
+        parts = outcome.endings(self._owner)
         if self._owner is None and (classes := outcome.coords.get("class")):
             parts = {
                 f" | {name}": f"{name} vs {outcome.design.classes.names[0]}" for name in classes

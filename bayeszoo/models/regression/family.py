@@ -142,6 +142,7 @@ class Family(Model):
         return (
             Property.REGRESSION
             | Property.LINEAR_PREDICTOR
+            | Property.ONE_COMPONENT
             | Property.CONDITIONAL
             | Property.TRUE_LIKELIHOOD
             | Property.FULL_DISTRIBUTION

@@ -80,6 +80,11 @@ class Outcome:
                 labels |= term.labels
         return {variable: names for variable, names in labels.items() if names}
 
+    def endings(self, parameter: str | None) -> dict[str, str]:
+        """Those that the labels of a linear predictor may have, each with its words."""
+        ending = self.family.label_ending(parameter)
+        return {ending: ending.removeprefix(" | ")}
+
     @property
     def own_parameters(self) -> list[str]:
         """Those beside the coefficients and the scales of latent terms."""

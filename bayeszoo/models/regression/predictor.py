@@ -90,7 +90,7 @@ class RegressionPredictor(Predictor):
 
     def noise_cumulant(self, rows: Rows, t: float) -> Array:
         if t not in self._cumulants:
-            if (cumulant := self._family.noise_cumulant(t, self._parameters)) is None:
+            if (cumulant := self._noise_cumulant(t)) is None:
                 return super().noise_cumulant(rows, t)
             self._cumulants[t] = self._of_rows(cumulant + 0 * self._any_eta)
         if not np.isfinite(values := self._cumulants[t](rows)).all():
@@ -121,7 +121,7 @@ class RegressionPredictor(Predictor):
     def replicate(self, rows: Rows, rng: np.random.Generator) -> Array:
         needed = self._design.needed_to_simulate
         if unknown := [name for name in needed if np.isnan(rows.arrays[name]).any()]:
-            column = getattr(self._family, unknown[0])
+            column = self._family.known[unknown[0]]
             raise InputError(
                 f"To simulate a response, every row needs its {unknown[0]}, {column!r}."
             )
@@ -198,6 +198,15 @@ class RegressionPredictor(Predictor):
         )
         return " ".join(dict.fromkeys(filter(None, doubts)))
 
+    def _noise_cumulant(self, t: float) -> Tensor | None:
+        return self._family.noise_cumulant(t, self._parameters)
+
+    def _undrawn(self, mean: Tensor) -> Tensor:
+        """PyMC's formulas take their shape from the random variable, which must not be drawn."""
+        drawn = [v for v in ancestors([mean]) if v.owner and isinstance(v.owner.op, MeasurableOp)]
+        zeros = pt.zeros(self._any_eta.shape)
+        return graph_replace(mean, {v: zeros.astype(v.dtype) for v in drawn})
+
     def _arrays_of(self, rows: Rows) -> Mapping[str, Array]:
         return rows.arrays
 
@@ -248,12 +257,7 @@ class RegressionPredictor(Predictor):
     def _mean(self) -> Callable[[Rows], Array]:
         with suppress(NotImplementedError):
             mean = self._observation.mean(self._any_eta, self._parameters)
-            # PyMC's formulas take their shape from the random variable, which must not be drawn.
-            drawn = [
-                v for v in ancestors([mean]) if v.owner and isinstance(v.owner.op, MeasurableOp)
-            ]
-            zeros = pt.zeros(self._any_eta.shape)
-            return self._of_rows(graph_replace(mean, {v: zeros.astype(v.dtype) for v in drawn}))
+            return self._of_rows(self._undrawn(mean))
         inverse_link = self._of_rows(self._family.link_function.inverse(self._any_eta))
         training = self._design.auxiliaries.unrecorded(self._design.training)
         each = self._observation.logp(self._observed, self._any_eta, self._parameters)

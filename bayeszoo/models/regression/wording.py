@@ -24,15 +24,15 @@ def equations(outcome: Outcome) -> list[str]:
     likelihood = [family.equation.replace("link(", f"{family.link_function.name}(")]
     for layer in outcome.observation.layers:
         likelihood = layer.equations(likelihood)
-    lines = [*names, *likelihood, f"η = {_sum_of(design.terms, 'boundary' in outcome.coords)}"]
+    lines = [*names, *likelihood, f"η = {sum_of(design.terms, 'boundary' in outcome.coords)}"]
     if family.shrinkage and family.shrinkage.equation not in likelihood[0]:
         lines.append(family.shrinkage.equation)
     for name in family.parameter_formulas:
-        lines.append(f"{family.link_of(name).name}({name}) = {_sum_of(design.all_terms[name])}")
+        lines.append(f"{family.link_of(name).name}({name}) = {sum_of(design.all_terms[name])}")
     return lines
 
 
-def _sum_of(terms: Terms, has_cutpoints: bool = False) -> str:
+def sum_of(terms: Terms, has_cutpoints: bool = False) -> str:
     formula = terms.formula
     parts = ["Intercept"] if formula.intercept and not has_cutpoints else []
     parts += [f"β·{term_label(term)}" for term in formula.terms]

@@ -11,6 +11,8 @@ from bayeszoo._support.text import capitalised, rounded, rounded_end, width_at
 from bayeszoo.data.responses import Successes
 from bayeszoo.data.times import Times
 from bayeszoo.models.regression.outcome import Outcome
+from bayeszoo.observation.mixed import MEMBERSHIP
+from bayeszoo.observation.zeros import ZERO
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.reports.labels import Labels
 from bayeszoo.reports.parameter_names import Parameter, ratio_name
@@ -89,7 +91,9 @@ def ratio_readings(outcome: Outcome, labels: Labels) -> Iterator[str]:
                 yield "As the scale varies too, they are of exp(η), and not of every quantile."
     kinds = {parameter.ratio for parameter in labels.parameters.values()} - {""}
     for owner, (_, own) in family.ratios.items():
-        if owner and own in kinds:
+        if owner == MEMBERSHIP and own in kinds:
+            yield f"Each {own} is for that component against the first."
+        elif owner == ZERO and own in kinds:
             yield f"In the part for zeros, each is an {own}, so one above 1 means more zeros."
     if not kinds:
         return

@@ -69,6 +69,7 @@ def _testable(posterior: FormulaPosterior) -> Outcome:
     posterior.require(what, Property.TRUE_LIKELIHOOD | Property.RANDOM_SAMPLE, instead)
     posterior.require(what, Property.FULL_DISTRIBUTION | Property.COMPLETE_TABLE, instead)
     posterior.require("null=", Property.REGRESSION | Property.LINEAR_PREDICTOR, TWO_FITS)
+    posterior.require("null=", Property.ONE_COMPONENT, TWO_FITS)
     outcome = posterior.outcome
     assert outcome
     if len(outcome.priors.slopes.shape) > 1:

@@ -1,0 +1,1 @@
+"""Finite mixtures of a regression."""

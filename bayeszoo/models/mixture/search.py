@@ -1,0 +1,284 @@
+"""The peaks of a mixture's likelihood, by expectation–maximisation from many splits of the rows.
+
+Row i gives component k the responsibility rᵢₖ ∝ πᵢₖ f(yᵢ | θₖ). The component then takes one
+scoring step on Σᵢ rᵢₖ log f(yᵢ | θₖ), with differences for its scores, so any family will do.
+Normal penalties stand in for the priors. Samplers only start from the peaks, which may be rough.
+
+Arrays have the axes (start, component, ...). A component's θ is its coefficients on whitened
+columns, and then the logs of its own parameters.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import NamedTuple, Self
+
+import numpy as np
+import pytensor.tensor as pt
+from scipy.special import log_softmax
+
+from bayeszoo._support.arrays import Array
+from bayeszoo.data.rows import Rows
+from bayeszoo.data.terms import Terms
+from bayeszoo.graphs.graph import Graph
+from bayeszoo.models.mixture.noise import Bounded
+from bayeszoo.models.mixture.outcome import EVEN_WIDTH, MixtureOutcome
+from bayeszoo.models.regression.spreads import spreads
+from bayeszoo.observation.links import IDENTITY
+from bayeszoo.observation.mixed import MEMBERSHIP
+from bayeszoo.priors.resolved import PRIOR_WIDTH, ResolvedPrior
+
+STARTS_EACH, SEARCHED_ROWS = 10, 1000
+# The steps that all starts take, and the most that the highest few then take, on all the rows.
+FIRST_STEPS, MAX_STEPS = 12, 100
+MAX_KEPT, KEPT_ROWS = 6, 20_000
+STEP_LENGTHS = (1.0, 0.25, 0.03)
+# In log likelihood: a gain that ends the search, and the gaps between peaks that are one, and that
+# leave the lower of no account.
+SETTLED, SAME, NEGLIGIBLE = 0.005, 0.1, 20.0
+DIFFERENCE = 1e-6
+
+
+class Peak(NamedTuple):
+    """`log_odds` are the coefficients of membership, on its whitened columns."""
+
+    theta: Array
+    log_odds: Array
+    log_likelihood: float
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A formula's columns, whitened, after a column of ones if it has an intercept."""
+
+    terms: Terms
+    whitener: Array  # from slopes to their coefficients here
+
+    @classmethod
+    def of(cls, terms: Terms) -> Self:
+        if not (size := len(terms.labels)):
+            return cls(terms, np.eye(0))
+        axes = terms.geometry.whitened(np.arange(size))
+        mixing = np.eye(size) if axes.mixing is None else axes.mixing
+        return cls(terms, axes.scales[:, None] * mixing)
+
+    @property
+    def size(self) -> int:
+        return len(self.whitener) + self.terms.formula.intercept
+
+    def columns(self, rows: Rows) -> Array:
+        columns, inverse = (
+            rows.arrays[f"{self.terms.prefix}predictors"],
+            np.linalg.inv(self.whitener),
+        )
+        if not self.terms.formula.intercept:
+            return columns @ inverse
+        return np.c_[np.ones(len(rows)), (columns - self.terms.geometry.means) @ inverse]
+
+    def named(self, coefficients: Array) -> dict[str, Array]:
+        """The model's variables, from coefficients along the first axis."""
+        has_intercept = int(self.terms.formula.intercept)
+        slopes = np.linalg.inv(self.whitener) @ coefficients[has_intercept : self.size]
+        named = {"coefficients": slopes} if len(slopes) else {}
+        if has_intercept:
+            named["Intercept"] = coefficients[0] - self.terms.geometry.means @ slopes
+        return named
+
+
+class Search:
+    def __init__(self, outcome: MixtureOutcome, rows: Rows) -> None:
+        self._outcome, self._rows = outcome, rows.merged()
+        family, design = outcome.single.family, outcome.design
+        self.basis, self.membership = Basis.of(design.terms), Basis.of(design.all_terms[MEMBERSHIP])
+        # A part for zeros is given one log odds, which each component may choose for itself.
+        self._free, self._shared = outcome.free_parameters, list(family.parameter_formulas)
+        self._spread = spreads(family, design).coefficients
+        self._centre, self._width, self._limits = self._penalties()
+        self._log_density = self._graph().stabilised(checked=False).function()
+
+    @np.errstate(all="ignore")
+    def peaks(self, count: int) -> list[Peak]:
+        """For so many components, the highest first."""
+        rng, rows = np.random.default_rng(0), self._rows
+        some = rows[rng.permutation(len(rows))[:SEARCHED_ROWS]]
+        splits = islice(self._splits(some, count, rng), STARTS_EACH * count if count > 1 else 1)
+        theta, log_odds = self._from_splits(some, np.array(list(splits)))
+        theta, log_odds, heights = self._climb(some, theta, log_odds, FIRST_STEPS)
+        kept = _distinct(heights)[: np.clip(KEPT_ROWS // len(rows), 1, MAX_KEPT)]
+        theta, log_odds, heights = self._climb(rows, theta[kept], log_odds[kept], MAX_STEPS)
+        totals = self._expected(rows, theta, log_odds)[1]
+        kept = [i for i in _distinct(heights) if not heights[i] < heights.max() - NEGLIGIBLE]
+        return [Peak(theta[i], log_odds[i], float(totals[i])) for i in kept]
+
+    @np.errstate(all="ignore")
+    def covariance(self, peak: Peak) -> Array:
+        """Of θ, as (component, parameter, component, parameter), from the rows' scores."""
+        rows, theta, (count, size) = self._rows, peak.theta[None], peak.theta.shape
+        (held,), _, (each,) = self._expected(rows, theta, peak.log_odds[None])
+        columns = self.membership.columns(rows)
+        shares = np.exp(log_softmax(peak.log_odds @ columns.T, axis=0))
+        of_theta = held[..., None] * self._scores(rows, theta, each[None])[0]
+        scores = np.hstack([*of_theta, *((held - shares)[..., None] * columns)])
+        prior = np.r_[np.tile(self._width, count), np.full(peak.log_odds.size, EVEN_WIDTH)]
+        information = (scores.T * rows.multiplicity) @ scores * np.outer(prior, prior)
+        covariance = np.linalg.pinv(information + np.eye(len(prior))) * np.outer(prior, prior)
+        return covariance[: theta.size, : theta.size].reshape(count, size, count, size)
+
+    def _penalties(self) -> tuple[Array, Array, Array]:
+        """For each element of θ, the centre and the width of its prior, and its two limits."""
+        outcome, size = self._outcome, self.basis.size
+        centre = np.zeros(size + len(self._free) + len(self._shared))
+        width, limits = np.full(len(centre), PRIOR_WIDTH), np.outer([-np.inf, np.inf], centre + 1)
+        level = outcome.family.link_function.level(outcome.design.training)
+        if outcome.design.formula.intercept:
+            centre[0], width[:size] = level, PRIOR_WIDTH * self._spread
+        else:
+            width[:size] *= np.hypot(level, self._spread)
+        for i, name in enumerate(self._free, size):
+            prior = outcome.priors.scales[name]
+            assert isinstance(prior, ResolvedPrior)
+            if isinstance(prior, Bounded) and outcome.noise:
+                centre[i], width[i] = outcome.noise.default_prior.arguments.values()
+                limits[:, i] = np.log([max(1.05 * prior.lower, 1e-300), prior.upper / 1.05])
+            else:
+                centre[i] = np.log(prior.centre())
+        return centre, width, limits
+
+    def _graph(self) -> Graph:
+        """Each row's log density, from η and θ's other elements by line, and the rows' arrays."""
+        family, design = self._outcome.single.family, self._outcome.design
+        eta, own = pt.dmatrix(), pt.dmatrix()
+        data = {
+            name: pt.vector(dtype=str(self._rows.arrays[name].dtype))
+            for name in ("response", *design.auxiliary_arrays)
+        }
+        parameters = family.fixed | design.response.constants | data
+        for i, name in enumerate([*self._free, *self._shared]):
+            parameters[name] = pt.exp(own[:, i, None]) if name in self._free else own[:, i, None]
+        logp = family.observation.logp(data["response"], eta, parameters)
+        return Graph.of([eta, own, *data.values()], [logp])
+
+    def _each(self, rows: Rows, theta: Array, shift: float = 0.0) -> Array:
+        """The log density of each row under each component, with `shift` added to η."""
+        lines, size = theta.reshape(-1, theta.shape[-1]), self.basis.size
+        eta = lines[:, :size] @ self.basis.columns(rows).T + (rows.offset + shift)
+        data = (rows.arrays[name] for name in ("response", *self._outcome.design.auxiliary_arrays))
+        each = self._log_density(eta, lines[:, size:], *data)[0]
+        return np.fmax(each, -1e100).reshape(*theta.shape[:-1], -1)
+
+    def _scores(self, rows: Rows, theta: Array, each: Array) -> Array:
+        """As (start, component, row, parameter)."""
+        step = DIFFERENCE * self._spread
+        of_eta = (self._each(rows, theta, step) - each) / step
+        moves = DIFFERENCE * np.eye(theta.shape[-1])[self.basis.size :]
+        own = [(self._each(rows, theta + move) - each)[..., None] / DIFFERENCE for move in moves]
+        return np.concatenate([of_eta[..., None] * self.basis.columns(rows), *own], axis=-1)
+
+    def _expected(self, rows: Rows, theta: Array, log_odds: Array) -> tuple[Array, Array, Array]:
+        """The responsibilities, each start's log likelihood, and `_each`."""
+        each = self._each(rows, theta)
+        joint = each + _normalised(log_odds @ self.membership.columns(rows).T)[0]
+        log_held, total = _normalised(joint)
+        return np.exp(log_held), total @ rows.multiplicity, each
+
+    def _penalty(self, theta: Array) -> Array:
+        return np.square((theta - self._centre) / self._width).sum(axis=-1) / 2
+
+    def _climb(
+        self, rows: Rows, theta: Array, log_odds: Array, steps: int
+    ) -> tuple[Array, Array, Array]:
+        """Where the starts are after at most so many steps, and how high."""
+        heights, columns = np.full(len(theta), -np.inf), self.membership.columns(rows)
+        for _ in range(steps):
+            held, totals, each = self._expected(rows, theta, log_odds)
+            penalty = self._penalty(theta).sum(1) + np.square(log_odds / EVEN_WIDTH).sum((1, 2))
+            before, heights = heights, totals - penalty
+            if not (heights - before > SETTLED).any():
+                break
+            theta = self._improved(rows, theta, held * rows.multiplicity, each)
+            shares = np.exp(_normalised(log_odds @ columns.T)[0])
+            gradient = (held - shares) * rows.multiplicity @ columns - 2 * log_odds / EVEN_WIDTH**2
+            # A bound on the curvature, which the other components' steps add to.
+            curvature = 2 * (np.fmax(shares, held) * (1 - shares) + 0.005) * rows.multiplicity
+            log_odds = log_odds + _solved(columns, curvature, 2 / EVEN_WIDTH**2, gradient)
+        return theta, log_odds, np.nan_to_num(heights, nan=-np.inf)
+
+    def _improved(self, rows: Rows, theta: Array, weights: Array, each: Array) -> Array:
+        """Each component after the longest step that raises it, if any does."""
+        scores, precision = self._scores(rows, theta, each), self._width**-2
+        gradient = (weights[..., None, :] @ scores)[..., 0, :] - precision * (theta - self._centre)
+        step = _solved(scores, weights, precision, gradient)
+        height, best = np.vecdot(weights, each) - self._penalty(theta), theta.copy()
+        left = np.ones(height.shape, bool)
+        for length in STEP_LENGTHS:
+            tried = np.clip(theta[left] + length * step[left], *self._limits)
+            found = np.vecdot(weights[left], self._each(rows, tried)) - self._penalty(tried)
+            best[left] = np.where((rises := found > height[left])[:, None], tried, theta[left])
+            left[left] = ~rises
+            if not left.any():
+                break
+        return best
+
+    def _splits(self, rows: Rows, count: int, rng: np.random.Generator) -> Iterator[Array]:
+        """Without end, each row's component, as (component, row). The first splits are even."""
+        columns, y = self.basis.columns(rows), self._working_response(rows)
+        residuals = y - columns @ np.linalg.lstsq(columns, y)[0]
+        slopes = np.c_[columns[:, self.basis.terms.formula.intercept :], np.zeros(len(rows))]
+        others = np.c_[slopes, self.membership.columns(rows)[:, 1:]]
+        kinds = [lambda: residuals, lambda: np.abs(residuals)]
+        if slopes.any():  # lines that cross, and lines that are flat
+            kinds += [lambda: residuals * (slopes @ rng.normal(size=slopes.shape[1])), lambda: y]
+        if others.any():
+            kinds += [lambda: others @ rng.normal(size=others.shape[1])]
+        for i, kind in enumerate(cycle(kinds)):
+            order = np.argsort(kind())
+            ranks = np.empty(len(rows))
+            ranks[order] = np.cumsum(rows.multiplicity[order]) - rows.multiplicity[order] / 2
+            sizes = np.full(count, 1 / count) if i < len(kinds) else rng.dirichlet(np.ones(count))
+            edges = sizes.cumsum()[:-1] * rows.multiplicity.sum()
+            yield np.eye(count)[np.searchsorted(edges, ranks)].T
+
+    def _from_splits(self, rows: Rows, splits: Array) -> tuple[Array, Array]:
+        """By least squares on each part."""
+        columns, size, noise = self.basis.columns(rows), self.basis.size, self._outcome.noise
+        weights, y = (splits + 1e-4) * rows.multiplicity, self._working_response(rows)
+        theta = np.tile(self._centre, (*splits.shape[:2], 1))
+        theta[..., :size] = _solved(columns, weights, 1e-6, (weights * y) @ columns)
+        if noise:
+            squares = np.square(y - theta[..., :size] @ columns.T)
+            sizes = np.sqrt(np.vecdot(weights, squares) / weights.sum(axis=-1)) + noise.floor
+            theta[..., size + self._free.index(noise.parameter)] = np.log(noise.parameter_at(sizes))
+        log_odds = np.zeros((*splits.shape[:2], self.membership.size))
+        log_sizes = np.log(weights.sum(axis=-1) + 1)
+        log_odds[..., 0] = log_sizes - log_sizes.mean(axis=1, keepdims=True)
+        return np.clip(theta, *self._limits), log_odds
+
+    def _working_response(self, rows: Rows) -> Array:
+        """What each row alone says η is, roughly."""
+        link, y = self._outcome.family.link_function, rows.response.astype(float)
+        if self._outcome.design.response.discrete:
+            y = (y + 0.5) / (rows.arrays.get("trials", 0) + 1)
+        values = (y if link is IDENTITY else link.function(y)) - rows.offset
+        return np.where(np.isfinite(values), values, link.level(rows))
+
+
+def _normalised(logs: Array) -> tuple[Array, Array]:
+    """Logs that sum to one over the components, and the log of what they summed to."""
+    top = logs.max(axis=1)
+    total = top + np.log(np.exp(logs - top[:, None]).sum(axis=1))
+    return logs - total[:, None], total
+
+
+def _solved(columns: Array, weights: Array, ridge: Array | float, right: Array) -> Array:
+    """(Xᵀ W X + ridge)⁻¹ right, for each start and component."""
+    products = (columns * weights[..., None]).mT @ columns + ridge * np.eye(columns.shape[-1])
+    scale = np.sqrt(np.diagonal(products, axis1=-2, axis2=-1))
+    scaled = np.nan_to_num(products / scale[..., None] / scale[..., None, :])
+    scaled += 1e-10 * np.eye(scale.shape[-1])
+    return np.nan_to_num(np.linalg.solve(scaled, (right / scale)[..., None])[..., 0] / scale)
+
+
+def _distinct(heights: Array) -> Array:
+    """One start for each height, from the highest."""
+    order = np.argsort(-heights)
+    return order[~(-np.diff(heights[order], prepend=np.inf) < SAME)]

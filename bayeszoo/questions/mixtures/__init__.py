@@ -1,0 +1,1 @@
+"""Questions about the components of a mixture."""
