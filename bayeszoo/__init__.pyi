@@ -21,6 +21,7 @@ from .errors import VerdictWarning as VerdictWarning
 from .findings import Finding as Finding
 from .findings import Verdict as Verdict
 from .fitting import Fit as Fit
+from .fitting import JointFit as JointFit
 from .fitting import PyMCFit as PyMCFit
 from .fitting import fit as fit
 from .gaussian import Gaussian as Gaussian
@@ -50,6 +51,7 @@ from .models.generative.classifiers import LDA as LDA
 from .models.generative.classifiers import QDA as QDA
 from .models.generative.classifiers import NaiveBayes as NaiveBayes
 from .models.gp.process import GaussianProcess as GaussianProcess
+from .models.joint.model import Joint as Joint
 from .models.kde import KDE as KDE
 from .models.knn import KNN as KNN
 from .models.linear_gaussian import linear_gaussian as linear_gaussian

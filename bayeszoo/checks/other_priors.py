@@ -23,7 +23,6 @@ from bayeszoo.models.regression.prior_records import priors_record
 from bayeszoo.models.regression.priors import Priors
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
-from bayeszoo.posterior.kinds import sample_posterior
 from bayeszoo.posterior.own.posterior import OwnPosterior
 from bayeszoo.priors.prior import Prior
 from bayeszoo.priors.resolved import ResolvedPrior, ScaledBy
@@ -120,13 +119,10 @@ def with_settings(posterior: FormulaPosterior, settings: object) -> FormulaPoste
 
 def under(posterior: FormulaPosterior, other: FormulaPosterior) -> Alternative[FormulaPosterior]:
     """The posterior for the priors that `at_width` or `with_settings` gave."""
-
-    def refit() -> FormulaPosterior:
-        return sample_posterior(other.model, other.design, other.design.training, other.options)
-
     if not _can_reweight(posterior, other):
-        return Alternative(refit(), "refitted")
-    return _reweighted(posterior, _regrouped(other).log_prior - posterior.log_prior, refit)
+        return Alternative(other.sampled_anew(), "refitted")
+    log_weights = _regrouped(other).log_prior - posterior.log_prior
+    return _reweighted(posterior, log_weights, other.sampled_anew)
 
 
 def top_level(posterior: OwnPosterior) -> list[str]:

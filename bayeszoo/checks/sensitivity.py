@@ -17,7 +17,7 @@ from bayeszoo.diagnostics.intervals import check_probability, quantiles
 from bayeszoo.errors import InputError, listing, warn
 from bayeszoo.figures.canvas import BLUE, GREY, INK, Figure, panels, plain
 from bayeszoo.figures.forest import print_ends
-from bayeszoo.fitting import Fit, PyMCFit, inside
+from bayeszoo.fitting import Fit, PyMCFit, inside, posterior_of
 from bayeszoo.formula.hypotheses import Hypothesis
 from bayeszoo.inference.sampling import warn_unless_ok
 from bayeszoo.posterior.base import Posterior
@@ -101,7 +101,7 @@ def sensitivity(
         ```
     """
     check_probability(prob)
-    posterior: Posterior = inside(fit)
+    posterior: Posterior = inside(fit) if isinstance(fit, PyMCFit) else posterior_of(fit)
     hypothesis = Hypothesis.parse(text, labelled_draws(posterior))
     warn_unless_ok(posterior.sampling_verdict)
     if isinstance(posterior, OwnPosterior):

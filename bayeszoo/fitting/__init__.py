@@ -9,15 +9,30 @@ from bayeszoo._support.process_settings import computation
 from bayeszoo.errors import InputError
 from bayeszoo.fitting.base import BaseFit, heading, inside, subject
 from bayeszoo.fitting.formula import Fit, posterior_of
+from bayeszoo.fitting.joint import JointFit, joint_of
 from bayeszoo.fitting.own import PyMCFit
 from bayeszoo.inference.sampling import Options, warn_unless_ok
 from bayeszoo.models.base import Model
+from bayeszoo.models.joint.design import design_jointly
+from bayeszoo.models.joint.model import Joint
 from bayeszoo.posterior.fitted import design_for
+from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.posterior.kinds import sample_posterior
 from bayeszoo.posterior.own.posterior import OwnPosterior
 from bayeszoo.samplers.base import Sampler
 
-__all__ = ["BaseFit", "Fit", "PyMCFit", "fit", "heading", "inside", "posterior_of", "subject"]
+__all__ = [
+    "BaseFit",
+    "Fit",
+    "JointFit",
+    "PyMCFit",
+    "fit",
+    "heading",
+    "inside",
+    "joint_of",
+    "posterior_of",
+    "subject",
+]
 
 
 class _Options(TypedDict, total=False):
@@ -33,10 +48,12 @@ class _Options(TypedDict, total=False):
 @overload
 def fit(model: Model, data: pd.DataFrame, **options: Unpack[_Options]) -> Fit: ...
 @overload
+def fit(model: Joint, data: pd.DataFrame, **options: Unpack[_Options]) -> JointFit: ...
+@overload
 def fit(model: pm.Model, **options: Unpack[_Options]) -> PyMCFit: ...
 @computation
 def fit(
-    model: Model | pm.Model,
+    model: Model | Joint | pm.Model,
     data: pd.DataFrame | None = None,
     *,
     sampler: str | Sampler = "auto",
@@ -45,7 +62,7 @@ def fit(
     seed: int | None = None,
     cores: int | None = None,
     progress: bool | None = None,
-) -> Fit | PyMCFit:
+) -> Fit | JointFit | PyMCFit:
     """Draw from a model's posterior, and check the draws.
 
     Args:
@@ -60,17 +77,19 @@ def fit(
         progress: Whether to show progress bars. By default, in a terminal or notebook.
 
     Returns:
-        A `Fit`, or for a `pm.Model` a `PyMCFit`.
+        A `Fit`, for a `Joint` a `JointFit`, or for a `pm.Model` a `PyMCFit`.
 
     Warns:
         VerdictWarning: If the draws cannot be trusted.
     """
     options = Options.checked(sampler, draws, chains, seed, cores, progress)
-    result: Fit | PyMCFit
+    result: Fit | JointFit | PyMCFit
     if isinstance(model, pm.BaseModel):
         if data is not None:
             raise InputError("A PyMC model holds its own data, so give no table: bz.fit(model).")
         result = PyMCFit(OwnPosterior.sample(model, options))
+    elif isinstance(model, Joint):
+        result = JointFit(JointPosterior.sample(model, design_jointly(model, data), options))
     else:
         design = design_for(model, data)
         result = Fit(sample_posterior(model, design, design.training, options))

@@ -11,7 +11,7 @@ import xarray as xr
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import counted
 from bayeszoo.criticism.checks import criticise
-from bayeszoo.errors import InputError, require_flag
+from bayeszoo.errors import InputError, listing, require_flag
 from bayeszoo.findings import Verdict
 from bayeszoo.fitting.base import BaseFit, inside
 from bayeszoo.models.base import Model
@@ -20,6 +20,7 @@ from bayeszoo.posterior.arviz_groups import formula_groups
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.estimates import posterior_mode
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.posterior.labelled_draws import labelled_effects
 
 
@@ -133,7 +134,12 @@ class Fit(BaseFit[FormulaPosterior]):
 
 def posterior_of(result: Any) -> FormulaPosterior:
     """The inside of a fit that must have a formula, for the rest of the package."""
-    if not isinstance(posterior := inside(result), FormulaPosterior):
+    if isinstance(posterior := inside(result), JointPosterior):
+        raise InputError(
+            f"This is about one response, and the fit has {listing(posterior.responses)}. Pick "
+            f"one, as in fit[{posterior.responses[0]!r}]."
+        )
+    if not isinstance(posterior, FormulaPosterior):
         raise InputError(
             "This needs a model with a formula and a table. For a PyMC model of your own, work "
             "from fit.draws(), fit.predict(...) or fit.to_arviz()."

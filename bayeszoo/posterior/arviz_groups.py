@@ -22,49 +22,49 @@ PRIOR_DRAWS = 1000
 def formula_groups(posterior: FormulaPosterior) -> xr.DataTree:
     model, design, rows = posterior.model, posterior.design, posterior.numbered_rows
     rows = rows[posterior.scored]
-    _require_room(posterior, len(rows))
+    require_room(posterior, len(rows))
     tree, rng = posterior.idata.copy(), np.random.default_rng(posterior.seed_for_simulation())
     like = {"y": xr.DataArray(np.empty(len(rows)), {ROW: rows.arrays["position"]})}
     if "observed_data" in tree:
         observed = tree["observed_data"].to_dataset().isel({ROW: posterior.scored})
         tree["observed_data"] = observed.assign_coords(like["y"].coords)
         if len(replicates := posterior.predictor.replicate(rows, rng)) == posterior.count:
-            tree["posterior_predictive"] = _group(posterior, {"y": replicates}, like)
+            tree["posterior_predictive"] = group_of(posterior, {"y": replicates}, like)
     if posterior.has(Property.TRUE_LIKELIHOOD):
         terms = np.hstack(posterior.over_observations(lambda values, _: values, "Log likelihood"))
         if len(terms) == posterior.count:
             if terms.shape[1] < len(rows):  # a person's rows are one observation
                 like = {"y": xr.DataArray(terms[0], {"person": list(posterior.observations)})}
-            tree["log_likelihood"] = _group(posterior, {"y": terms}, like)
+            tree["log_likelihood"] = group_of(posterior, {"y": terms}, like)
     if posterior.has(Property.CONDITIONAL | Property.PARAMETRIC) and posterior.by_label:
         with suppress(InputError):  # a flat prior has no draws
             tree["prior"] = _prior(posterior, model.prior_draws(design, PRIOR_DRAWS, rng))
         total = {"prior": posterior.log_prior}
-        tree["log_prior"] = _group(posterior, total, {"prior": xr.DataArray(0)})
+        tree["log_prior"] = group_of(posterior, total, {"prior": xr.DataArray(0)})
     return tree
 
 
 def own_groups(posterior: OwnPosterior) -> xr.DataTree:
     model, observed = posterior.plain_graph_for("to_arviz"), posterior.observed
-    _require_room(posterior, sum(values.size for values in observed.values()))
+    require_room(posterior, sum(values.size for values in observed.values()))
     tree = posterior.whole_idata.copy()
     rng = np.random.default_rng(posterior.seed_for_simulation())
     if observed and not posterior.ruled_out:
         terms = posterior.log_likelihood(posterior.count)
-        tree["log_likelihood"] = _group(posterior, terms, posterior.terms)
+        tree["log_likelihood"] = group_of(posterior, terms, posterior.terms)
     replicates = {name: posterior.replicates(name, posterior.count, rng) for name in observed}
     if drawn := {name: values for name, values in replicates.items() if values is not None}:
-        tree["posterior_predictive"] = _group(posterior, drawn, observed)
+        tree["posterior_predictive"] = group_of(posterior, drawn, observed)
     if prior := posterior.prior_draws(PRIOR_DRAWS, rng):
         tree["prior"] = _prior(posterior, prior)
     names = posterior.outline.free
     densities = log_densities(model, model.free_RVs, posterior.stacked)
     totals = {k: v.reshape(len(v), -1).sum(axis=1) for k, v in zip(names, densities, strict=True)}
-    tree["log_prior"] = _group(posterior, totals, dict.fromkeys(totals, xr.DataArray(0)))
+    tree["log_prior"] = group_of(posterior, totals, dict.fromkeys(totals, xr.DataArray(0)))
     return tree
 
 
-def _require_room(posterior: Posterior, observations: int) -> None:
+def require_room(posterior: Posterior, observations: int) -> None:
     size = posterior.count * observations
     advice = "Fit with fewer draws, or use fit.loo() and fit.idata, which need no such array."
     limits.require_within(limits.STORED_NUMBERS, size, "Draws × observations", advice)
@@ -75,7 +75,7 @@ def _prior(posterior: Posterior, draws: Mapping[str, Array]) -> xr.Dataset:
     return _labelled({k: v for k, v in draws.items() if k in like.data_vars}, like, 1, PRIOR_DRAWS)
 
 
-def _group(posterior: Posterior, draws: Mapping[str, Array], like: xr.Dataset) -> xr.Dataset:
+def group_of(posterior: Posterior, draws: Mapping[str, Array], like: xr.Dataset) -> xr.Dataset:
     return _labelled(draws, like, posterior.options.chains, posterior.options.draws)
 
 

@@ -44,14 +44,15 @@ class MaximumLikelihood:
 
 
 def posterior_mode(posterior: FormulaPosterior) -> pd.Series:
-    model, design = posterior.model, posterior.design
     needs = Property.CONDITIONAL | Property.SMOOTH_PREDICTIONS | Property.COMPLETE_TABLE
     posterior.require("The posterior mode", needs, "Use the summary's means.")
     if not posterior.by_label:
         raise InputError("Every parameter is fixed, so there is no mode to find.")
     advice = "Its density is greatest where a scale is zero."
     posterior.require("The posterior mode", Property.FIXED_EFFECTS, advice)
-    problem = model.problem(design, design.training)
+    problem = posterior.problem().with_all_shortcuts()
+    if problem.latent:  # those of another response, to which this one is tied
+        raise InputError(f"The posterior mode needs plain slopes in all the tied parts. {advice}")
     if problem.multimodal:
         raise InputError("Under a horseshoe every slope has a peak at zero. Use the summary.")
     modes = find_modes(Target(problem, posterior.options.runtime))
@@ -63,7 +64,8 @@ def posterior_mode(posterior: FormulaPosterior) -> pd.Series:
             "shrinks to zero. Fix that scale at a number, or use the posterior mean."
         )
     top = max(tops, key=lambda point: target.value_and_gradient(point)[0])
-    mode = _labelled(model, design, target, top[None]).iloc[0]
+    at_top = posterior.own_variables(target.named(top[None]))
+    mode = pd.DataFrame(posterior.model.by_label(posterior.design, at_top)).iloc[0]
     # What is left of a slope that Lasso sets to zero is the optimiser's rounding.
     spread = np.array([values.std() for values in posterior.by_label.values()])
     return mode.mask(mode.abs() < 1e-8 * spread, 0.0).rename("map")

@@ -1,6 +1,6 @@
 """A model, its Design and its draws: the inside of a `Fit`."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -23,9 +23,11 @@ from bayeszoo.diagnostics.loo import LeftOut
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
 from bayeszoo.graphs.graph import Graph
+from bayeszoo.graphs.problem import Problem
 from bayeszoo.inference.sampling import Options, solve
 from bayeszoo.models.base import Model
 from bayeszoo.models.families.base import outcome_of
+from bayeszoo.models.joint.model import Joint
 from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.posterior.base import Pointwise, Posterior
 from bayeszoo.posterior.left_out_rows import LeftOutRows
@@ -43,6 +45,10 @@ ONE_STEP_AHEAD = (
 
 
 def design_for(model: Model, data: object) -> Design:
+    if isinstance(model, Joint):
+        raise InputError(
+            f"This takes a model of one response. Pick one, as in model[{model.responses[0]!r}]."
+        )
     if not isinstance(model, Model):
         hint = " Call its own fit(data)." if hasattr(model, "fit") else ""
         raise InputError(f"Expected a model such as bz.Linear('y ~ x'), not {model!r}.{hint}")
@@ -80,6 +86,17 @@ class FormulaPosterior(Posterior):
     def restored(self) -> Self:
         """With whatever sampling had added to the design, which a saved fit keeps in its state."""
         return self
+
+    def problem(self) -> Problem:
+        """What was sampled. It may have other variables than `own_variables` picks out."""
+        return self.model.problem(self.design, self.design.training)
+
+    def own_variables(self, draws: Mapping[str, Array]) -> Mapping[str, Array]:
+        return draws
+
+    def sampled_anew(self) -> "FormulaPosterior":
+        """For one whose priors have been replaced."""
+        return self.sample(self.model, self.design, self.design.training, self.options)
 
     @cached_property
     def outcome(self) -> Outcome | None:

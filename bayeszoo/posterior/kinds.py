@@ -38,5 +38,10 @@ def sample_posterior(
     """Fit encoded rows, under the priors that the design's training rows imply."""
     posterior = posterior_class(model, design).sample(model, design, rows, options)
     if "response" in rows.arrays:
-        with_groups(posterior.idata, observed_data=xr.Dataset({"y": (ROW, rows.response)}))
+        with_observed(posterior.idata, rows)
     return posterior
+
+
+def with_observed(trace: xr.DataTree, rows: Rows) -> xr.DataTree:
+    """The same trace, added to."""
+    return with_groups(trace, observed_data=xr.Dataset({"y": (ROW, rows.response)}))

@@ -4,13 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
 from bayeszoo._support.arrays import Array
+from bayeszoo.models.joint.names import labels_among
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.terms.areas.term import AreaEffects
 
 
 def labelled_draws(posterior: Posterior) -> dict[str, Array]:
     """The parameters and each group's effects, from the draws that intervals come from."""
+    if isinstance(posterior, JointPosterior):
+        own = (labels_among(k, labelled_draws(posterior.part(k))) for k in posterior.responses)
+        return {label: v for draws in own for label, v in draws.items()} | posterior.correlations
     if not isinstance(posterior, FormulaPosterior):
         return posterior.reported
     draws = posterior.model.by_label(posterior.design, posterior.interval_draws)

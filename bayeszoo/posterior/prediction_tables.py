@@ -98,8 +98,14 @@ def predictive_draws(posterior: FormulaPosterior, data: object, seed: int | None
     )
     rng = np.random.default_rng(posterior.seed_for_simulation(seed))
     predictor = posterior.over_missing(posterior.predictor)
+    return as_drawn_table(posterior, predictor.replicate(rows, rng), complete, data)
+
+
+def as_drawn_table(
+    posterior: FormulaPosterior, replicates: Array, complete: Array, data: object
+) -> pd.DataFrame:
     response = posterior.design.response
-    values = response.decode(_as_known(response, predictor.replicate(rows, rng)))
+    values = response.decode(_as_known(response, replicates))
     table = pd.DataFrame(values, columns=np.flatnonzero(complete))
     return table.reindex(columns=range(len(complete))).set_axis(as_frame(data).index, axis=1)
 

@@ -11,11 +11,12 @@ from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError
-from bayeszoo.fitting import Fit, PyMCFit, inside
+from bayeszoo.fitting import Fit, JointFit, PyMCFit, inside
 from bayeszoo.formula.hypotheses import Hypothesis
 from bayeszoo.inference.sampling import warn_unless_ok
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.posterior.labelled_draws import labelled_draws
 from bayeszoo.questions.answer_tables import BAND, AnswerTable, answer_table, warned_of
 from bayeszoo.questions.answers import Answer, Doubt, Gate
@@ -23,7 +24,10 @@ from bayeszoo.questions.answers import Answer, Doubt, Gate
 
 @computation
 def hypothesis(
-    fit: Fit | PyMCFit, text: str | Sequence[str] | Mapping[str, str], *, prob: float = 0.95
+    fit: Fit | JointFit | PyMCFit,
+    text: str | Sequence[str] | Mapping[str, str],
+    *,
+    prob: float = 0.95,
 ) -> pd.DataFrame:
     """Estimate arithmetic on a fit's parameters, or give the probability of a claim about them.
 
@@ -85,8 +89,19 @@ def _answer(
     if values is None or hypothesis.undefined_share(draws) > (1 - prob) / 2:
         answer = Answer(np.empty(0), np.nan, np.nan, np.nan, None)
     else:
-        answer = Gate(posterior, prob, _named_groups(hypothesis, posterior)).answer(values)
+        parts = _parts_behind(hypothesis, posterior)
+        answers = [Gate(p, prob, _named_groups(hypothesis, p)).answer(values) for p in parts]
+        answer = next((each for each in answers if each.doubt), answers[0])
     return replace(answer, doubt=Doubt(*trouble)) if trouble else answer
+
+
+def _parts_behind(hypothesis: Hypothesis, posterior: Posterior) -> list[Posterior]:
+    """Each may have a doubt of its own."""
+    if not isinstance(posterior, JointPosterior):
+        return [posterior]
+    responses = posterior.responses_in(hypothesis.labels) or posterior.responses
+    posterior.require_paired(repr(hypothesis.text), responses)
+    return [posterior.part(response) for response in responses]
 
 
 def _named_groups(hypothesis: Hypothesis, posterior: Posterior) -> list[str]:

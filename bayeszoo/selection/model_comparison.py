@@ -1,6 +1,6 @@
 """Which of several fits predicts best, by leave-one-out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import arviz_stats as azs
@@ -15,11 +15,12 @@ from bayeszoo._support.pareto import MAX_K
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import counted
 from bayeszoo.diagnostics.loo import unreliable_rows
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, listing
 from bayeszoo.figures.forest import differences
-from bayeszoo.fitting import Fit, PyMCFit, inside
+from bayeszoo.fitting import Fit, JointFit, PyMCFit, inside
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.properties import Property
 from bayeszoo.selection.comparable import log_jacobians
 
@@ -40,7 +41,7 @@ class ModelComparison(Tabular):
     """
 
     table: pd.DataFrame
-    fits: Mapping[str, Fit | PyMCFit]
+    fits: Mapping[str, Fit | JointFit | PyMCFit]
     notes: tuple[str, ...]
 
     @property
@@ -55,7 +56,7 @@ class ModelComparison(Tabular):
 
 
 @computation
-def compare_models(fits: Mapping[str, Fit | PyMCFit]) -> ModelComparison:
+def compare_models(fits: Mapping[str, Fit | JointFit | PyMCFit]) -> ModelComparison:
     """Rank fits of the same rows by their expected log predictive density (elpd).
 
     Fits of a transformed response, such as `log(y)` beside `y`, are put on the column's own scale.
@@ -65,7 +66,8 @@ def compare_models(fits: Mapping[str, Fit | PyMCFit]) -> ModelComparison:
     Bayesian Analysis 13(3)).
 
     Args:
-        fits: Two or more, by name. A PyMC model must observe the same values in the same order.
+        fits: Two or more, by name. A PyMC model must observe the same values in the same order,
+            and fits of a `Joint` must all be of the same responses.
 
     Returns:
         A `table` of the fits, the best first, with `notes` on whether the lead is clear.
@@ -84,7 +86,8 @@ def compare_models(fits: Mapping[str, Fit | PyMCFit]) -> ModelComparison:
     formulas = [p for p in posteriors.values() if isinstance(p, FormulaPosterior)]
     for formula in formulas:
         formula.require("compare_models", Property.TRUE_LIKELIHOOD, "Use bz.cross_validate.")
-    jacobians = log_jacobians(posteriors)
+    joints = {k: p for k, p in posteriors.items() if isinstance(p, JointPosterior)}
+    jacobians = _of_whole_rows(joints, fits) if joints else log_jacobians(posteriors)
     if formulas:
         parts = _same_observations(formulas)
         jacobians = {k: np.bincount(parts, j) if np.ndim(j) else j for k, j in jacobians.items()}
@@ -121,7 +124,7 @@ def compare_models(fits: Mapping[str, Fit | PyMCFit]) -> ModelComparison:
             f"All are scored on the {counted(int(scored.sum()), 'row')} in which none imputed a "
             "value. bz.cross_validate scores the others too."
         )
-    notes += dict.fromkeys(p.loo_caveat for p in formulas if p.loo_caveat)
+    notes += dict.fromkeys(p.loo_caveat for p in [*formulas, *joints.values()] if p.loo_caveat)
     if any(np.any(jacobian) for jacobian in jacobians.values()):
         notes.append("Transformed responses are compared on the scale of the column itself.")
     for name, fit in fits.items():
@@ -129,6 +132,29 @@ def compare_models(fits: Mapping[str, Fit | PyMCFit]) -> ModelComparison:
         troubles = (posteriors[name].sampling_verdict.failures, loos[name].doubts, *omissions)
         notes += [f"{name}: {trouble}" for trouble in troubles if trouble]
     return ModelComparison(table, dict(fits), tuple(notes))
+
+
+def _of_whole_rows(
+    joints: Mapping[str, JointPosterior], names: Collection[str]
+) -> dict[str, Array | float]:
+    """As `log_jacobians`, summed over each row's responses."""
+    parts = {
+        name: {frozenset(p.design.formula.response_columns): k for k, p in joint.fitted.items()}
+        for name, joint in joints.items()
+    }
+    (first, columns), *_ = parts.items()
+    if odd := [name for name in names if parts.get(name, {}).keys() != columns.keys()]:
+        responses = joints[first].responses
+        raise InputError(
+            f"{first!r} is of {listing(responses)}, and {odd[0]!r} is not, so they cannot be "
+            f"compared. Pick a response that they share, as in fit[{responses[0]!r}]."
+        )
+    totals = {name: np.zeros(len(joint.observations)) for name, joint in joints.items()}
+    for key in columns:
+        own = {name: joint.fitted[parts[name][key]] for name, joint in joints.items()}
+        for name, jacobian in log_jacobians(own).items():
+            totals[name][joints[name].structure.positions[parts[name][key]]] += jacobian
+    return dict(totals)
 
 
 def _same_observations(posteriors: list[FormulaPosterior]) -> Array:

@@ -13,32 +13,40 @@ from bayeszoo._support.files import PathLike, as_path, destination, replacing
 from bayeszoo._support.process_settings import computation
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding, Verdict
-from bayeszoo.fitting import Fit, PyMCFit, inside, posterior_of
+from bayeszoo.fitting import Fit, JointFit, PyMCFit, inside
 from bayeszoo.inference.sampling import Options
-from bayeszoo.storage import formula, integrity, netcdf, own
+from bayeszoo.posterior.base import Posterior
+from bayeszoo.posterior.joint.posterior import TiedPosterior
+from bayeszoo.storage import formula, integrity, joint, netcdf, own
 
 FORMAT_VERSION, FIRST_SEALED_VERSION = 3, 3
 VERSION_KEY, MANIFEST_KEY = "bayeszoo_format", "bayeszoo_manifest"
 
 
 @computation
-def save(fit: Fit | PyMCFit, path: PathLike) -> Path:
+def save(fit: Fit | JointFit | PyMCFit, path: PathLike) -> Path:
     """Write a fit to one file, which ArviZ can also open. A failure leaves an earlier file whole.
 
     The file contains the training data: every column that the formula uses, or a PyMC model's
-    observed values.
+    observed values. A part of a `Joint` that is tied to others is saved with all of them.
     """
-    posterior = inside(fit) if isinstance(fit, PyMCFit) else posterior_of(fit)
+    posterior: Posterior = inside(fit)
     path, options = destination(path), posterior.options
     if isinstance(fit, PyMCFit):
         tree, manifest = own.packed(inside(fit))
+    elif isinstance(fit, JointFit):
+        tree, manifest = joint.packed(inside(fit))
+    elif isinstance(posterior, TiedPosterior):
+        tree, manifest = joint.packed(posterior.whole)
+        manifest["chosen"], posterior = posterior.response, posterior.whole
     else:
         tree, manifest = formula.packed(inside(fit))
     manifest |= {
         "options": {"draws": options.draws, "chains": options.chains, "seed": options.seed},
         "sampling_findings": [asdict(finding) for finding in posterior.sampling_verdict.findings],
     }
-    tree.attrs = fit.idata.attrs | {VERSION_KEY: FORMAT_VERSION, MANIFEST_KEY: json.dumps(manifest)}
+    stamp = {VERSION_KEY: FORMAT_VERSION, MANIFEST_KEY: json.dumps(manifest)}
+    tree.attrs = posterior.idata.attrs | stamp
     content = netcdf.to_bytes(tree)
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write(content)
@@ -47,12 +55,12 @@ def save(fit: Fit | PyMCFit, path: PathLike) -> Path:
 
 
 @overload
-def load(path: PathLike) -> Fit | PyMCFit: ...
+def load(path: PathLike) -> Fit | JointFit | PyMCFit: ...
 @overload
 def load(path: PathLike, model: pm.Model) -> PyMCFit: ...
 @computation
-def load(path: PathLike, model: pm.Model | None = None) -> Fit | PyMCFit:
-    """Open a file that `save` wrote, as a `Fit` or a `PyMCFit`. Nothing in it is run as code.
+def load(path: PathLike, model: pm.Model | None = None) -> Fit | JointFit | PyMCFit:
+    """Open a file that `save` wrote, as the kind of fit that it was. Nothing in it is run as code.
 
     Args:
         model: The PyMC model that was fitted, built again with the same data. Without it, its fit
@@ -66,7 +74,7 @@ def load(path: PathLike, model: pm.Model | None = None) -> Fit | PyMCFit:
     return PyMCFit(inside(fit).given(model))
 
 
-def _opened(path: PathLike) -> Fit | PyMCFit:
+def _opened(path: PathLike) -> Fit | JointFit | PyMCFit:
     path = as_path(path)
     try:
         content = _content(path)
@@ -107,10 +115,13 @@ def _check_version(version: object, path: Path) -> None:
         )
 
 
-def _restore(tree: xr.DataTree) -> Fit | PyMCFit:
+def _restore(tree: xr.DataTree) -> Fit | JointFit | PyMCFit:
     version, manifest = tree.attrs.pop(VERSION_KEY), json.loads(tree.attrs.pop(MANIFEST_KEY))
     options = Options.checked(**manifest["options"])
     verdict = Verdict(tuple(Finding(**finding) for finding in manifest["sampling_findings"]))
     if "outline" in manifest:
         return PyMCFit(own.unpacked(tree, manifest, options, verdict))
+    if "parts" in manifest:
+        whole = JointFit(joint.unpacked(tree, manifest, options, version))
+        return whole[manifest["chosen"]] if "chosen" in manifest else whole
     return Fit(formula.unpacked(tree, manifest, options, verdict, version))

@@ -90,6 +90,8 @@ class Group(Term):
         return [term]
 
     def _levels(self, training: Evaluated) -> pd.Index:
+        if given := training.transforms.get(levels_key(term_label(self.grouping.by))):
+            return pd.Index(given)
         return group_names([*map(training.vector, self.labels)])[1]
 
     def _codes(self, rows: Evaluated) -> Array:
@@ -198,6 +200,11 @@ class Grouped(Latent):
         correlation[:, *np.tril_indices(len(self.effects), -1)] = draws.get(f"{self.name}_cor", 0)
         variances, axes = np.linalg.eigh(correlation)  # which reads the lower triangle
         return sd * (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.swapaxes(1, 2)
+
+
+def levels_key(name: str) -> str:
+    """Under this, a design's transforms may give a term's groups, even some that have no rows."""
+    return f"groups of {name}"
 
 
 def is_partition(term: Latent) -> TypeGuard[Grouped]:

@@ -12,7 +12,7 @@ out. H and b come from a quick approximate fit, whose errors cost speed but chan
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
@@ -44,6 +44,14 @@ from bayeszoo.terms.latent import Latent
 
 # So many coefficients are few enough for samplers to learn all their correlations.
 MAX_LEARNT = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class NonCentring(Reparameterisation):
+    """One term's, with the H and the b that it was made from."""
+
+    information: triangles.Triangle
+    right_sides: list[Tensor]
 
 
 def with_latent_terms(problem: Problem, outcome: Outcome, rows: Rows) -> Problem:
@@ -167,17 +175,28 @@ def _of_one_term(
     """For all units at once. H is `precision_ratio` times their `blocks`, and b is by effect."""
     variable, (whitener, _) = model[term.name], term.population(model)
     (prior,) = model.replace_rvs_by_values([whitener.T @ whitener])
-    factor = triangles.cholesky(
-        [
-            [precision_ratio * _shared(blocks[:, i, j]) + prior[i, j] for j in range(i + 1)]
-            for i in range(term.width)
-        ]
-    )
+    information = [
+        [precision_ratio * _shared(blocks[:, i, j]) for j in range(i + 1)]
+        for i in range(term.width)
+    ]
     stand_in = model.rvs_to_values[variable]
-    shifted = [mean + stand_in[:, i] for i, mean in enumerate(triangles.solve(factor, right_sides))]
-    value = pt.stack(triangles.solve_transposed(factor, shifted), axis=1)
-    log_jacobian = -sum(pt.log(row[-1]).sum() for row in factor)
-    return Reparameterisation(stand_in, pt.specify_shape(value, stand_in.type.shape), log_jacobian)
+    standard = [stand_in[:, i] for i in range(term.width)]
+    values, log_scales = from_standard(information, prior, right_sides, standard)
+    value = pt.specify_shape(pt.stack(values, axis=1), stand_in.type.shape)
+    return NonCentring(
+        stand_in, value, sum(log_scales), information=information, right_sides=right_sides
+    )
+
+
+def from_standard(
+    information: triangles.Triangle, prior: Tensor, right_sides: list[Tensor], z: list[Tensor]
+) -> tuple[list[Tensor], list[Tensor]]:
+    """From H, Q, b and z: each effect's u, and its part of the log Jacobian."""
+    factor = triangles.cholesky(
+        [[entry + prior[i, j] for j, entry in enumerate(row)] for i, row in enumerate(information)]
+    )
+    shifted = [a + b for a, b in zip(triangles.solve(factor, right_sides), z, strict=True)]
+    return triangles.solve_transposed(factor, shifted), [-pt.log(row[-1]).sum() for row in factor]
 
 
 def _of_mean(

@@ -86,12 +86,7 @@ class MixedModel:
     ) -> tuple[Array, list[Array]]:
         """The coefficients as (column, point), and each term's effects as (effect, unit, point)."""
         _, levels, last = self._factorised(noise, roots)
-        count = len(noise)
-        # With −1 for the response, a row of U times the draws leaves only that row's z.
-        shared = np.vstack([rng.standard_normal((last.shape[1] - 1, count)), -np.ones(count)])
-        for i in reversed(range(len(shared) - 1)):
-            shared[i] -= np.einsum("pj,jp->p", last[:, i, i + 1 :], shared[i + 1 :])
-            shared[i] /= last[:, i, i]
+        count, shared = len(noise), draw_dense(last, rng)
         effects = dict[int, Array]()
         *parts, fixed = np.split(shared, [*accumulate(self._terms[i].size for i in self._others)])
         for i, part in zip(self._others, parts, strict=True):
@@ -102,7 +97,7 @@ class MixedModel:
             values = rng.standard_normal(level[:, 0].shape)
             for column, value in enumerate(known, len(level)):
                 values -= level[:, column] * value
-            effects[self._nested[depth]] = _substituted(level, values)
+            effects[self._nested[depth]] = substituted(level, values)
         rest = [effects[i].swapaxes(0, 1).reshape(-1, count) for i in self._nested]
         effects[0] = self._draw_largest(noise, roots[0], np.vstack([*rest, shared]), rng)
         return fixed[:-1], [effects[i] for i in range(len(effects))]
@@ -112,8 +107,8 @@ class MixedModel:
     ) -> Array:
         products, width = self._products, len(root)
         upper = np.moveaxis(products.blocks, 0, -1)[..., None] / noise**2
-        upper += _precision(root)[:, :, None]
-        _eliminate(upper)
+        upper += precision_of(root)[:, :, None]
+        eliminate(upper)
         entries = {pair: upper[pair][products.kinds] for pair in products.pairs}
         right_side = (products.coupling @ (rest / -(noise**2))).reshape(-1, width, len(noise))
         solved = right_side.swapaxes(0, 1).copy()
@@ -123,7 +118,7 @@ class MixedModel:
             else:
                 solved[j] -= entries[i, j] * solved[i]
         solved += rng.standard_normal(solved.shape)
-        return _substituted(entries, solved)
+        return substituted(entries, solved)
 
     def _factorised(self, noise: Array, roots: Sequence[Array]) -> tuple[Array, list[Array], Array]:
         """½ Σ log |K|, the nested terms' rows of U, and the rest of U as (point, row, column)."""
@@ -131,8 +126,8 @@ class MixedModel:
         levels, square = self._products.levels(inverses, noise**-2)
         for depth, level in enumerate(levels):
             width = len(level)
-            level[:, :width] += _precision(roots[self._nested[depth]])[:, :, None]
-            _eliminate(level)
+            level[:, :width] += precision_of(roots[self._nested[depth]])[:, :, None]
+            eliminate(level)
             left = level[:, width:]
             for above, parents in zip(levels[depth + 1 :], self._ancestors[depth], strict=True):
                 above -= _summed(
@@ -148,13 +143,9 @@ class MixedModel:
         for i in self._others:
             term = self._terms[i]
             places = start + np.arange(term.size).reshape(-1, term.width)
-            square[:, places[:, :, None], places[:, None]] += _precision(roots[i]).T[:, None]
+            square[:, places[:, :, None], places[:, None]] += precision_of(roots[i]).T[:, None]
             start += term.size
-        square[:, -1, -1] += 1  # so that it has a factor even if nothing of the response is left
-        # NumPy's would copy each matrix twice, and fail them all if one had no factor.
-        for matrix in square.mT:
-            if lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)[1]:
-                matrix[:] = np.nan
+        factorise_dense(square)
         return log_det, levels, square
 
     def _largest_out(self, root: Array) -> tuple[Array, Array]:
@@ -179,6 +170,26 @@ def nested_chain(terms: Sequence[Columns]) -> list[int]:
     return chain
 
 
+def factorise_dense(square: Array) -> None:
+    """Turn (point, row, column) matrices into U, in place, with 1 added to the last entry."""
+    square[:, -1, -1] += 1  # so that it has a factor even if nothing of the response is left
+    # NumPy's would copy each matrix twice, and fail them all if one had no factor.
+    for matrix in square.mT:
+        if lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)[1]:
+            matrix[:] = np.nan
+
+
+def draw_dense(upper: Array, rng: np.random.Generator) -> Array:
+    """From those, the columns' coefficients as (column, point), with −1 for the response."""
+    count, size = upper.shape[:2]
+    # With that −1, a row of U times the draws leaves only that row's z.
+    values = np.vstack([rng.standard_normal((size - 1, count)), -np.ones(count)])
+    for i in reversed(range(size - 1)):
+        values[i] -= np.einsum("pj,jp->p", upper[:, i, i + 1 :], values[i + 1 :])
+        values[i] /= upper[:, i, i]
+    return values
+
+
 def _summed(by_unit: Array, parents: Array, count: int) -> Array:
     """From (unit, row, column, point) to (row, column, parent, point)."""
     units = np.arange(len(parents))
@@ -187,7 +198,7 @@ def _summed(by_unit: Array, parents: Array, count: int) -> Array:
     return np.moveaxis(sums.reshape(count, *by_unit.shape[1:]), 0, 2)
 
 
-def _eliminate(level: Array) -> None:
+def eliminate(level: Array) -> None:
     """Turn the first rows of many tiny symmetric matrices into those of U, in place."""
     for i in range(len(level)):
         np.sqrt(level[i, i], out=level[i, i])
@@ -214,7 +225,7 @@ def _invert(upper: Mapping[tuple[int, int], Array], size: int) -> Array:
     return determinant
 
 
-def _substituted(upper: Array | Mapping[tuple[int, int], Array], values: Array) -> Array:
+def substituted(upper: Array | Mapping[tuple[int, int], Array], values: Array) -> Array:
     """U⁻¹ times the values, in their place."""
     for i in reversed(range(len(values))):
         for j in range(i + 1, len(values)):
@@ -223,7 +234,7 @@ def _substituted(upper: Array | Mapping[tuple[int, int], Array], values: Array) 
     return values
 
 
-def _precision(root: Array) -> Array:
+def precision_of(root: Array) -> Array:
     identity = np.repeat(np.eye(len(root))[..., None], root.shape[-1], axis=-1)
-    inverse = _substituted(root.swapaxes(0, 1), identity)
+    inverse = substituted(root.swapaxes(0, 1), identity)
     return np.einsum("iep,jep->ijp", inverse, inverse)

@@ -104,18 +104,11 @@ class NormalGroups:
             self._rotation = np.linalg.eigh(basis.T @ basis)[1]
             columns[0] = Columns(basis @ self._rotation, 1)
 
-        # Cross-products lose digits, so they are of orthonormal columns and of their residuals.
         self._coefficients = coefficients = NormalCoefficients(priors, rows)
         table = weights[:, None] * np.c_[coefficients.matrix, rows.response - rows.offset]
         prior = np.c_[coefficients.prior_matrix, coefficients.prior_values]
         typical = 1.0 if "se" in rows.arrays else table[:, -1].std() or 1.0
-        stacked = np.vstack([table / typical, prior, np.zeros((table.shape[1],) * 2)])
-        upper = np.linalg.qr(stacked, mode="r")
-        pivots = np.abs(np.diag(upper))[:-1]
-        if (pivots <= 1e-10 * np.linalg.norm(upper[:, :-1], axis=0)).any():
-            raise np.linalg.LinAlgError
-        upper[-1, -1] = 1
-        self._basis = linalg.solve_triangular(upper, np.eye(len(upper)))
+        self._basis, pivots = orthonormal_basis(table, prior, typical)
         table = table @ self._basis
         self._model = MixedModel(columns, table, prior @ self._basis)
         if self._model.multiplications > allowance or self._model.table_size > MAX_TABLE:
@@ -124,8 +117,7 @@ class NormalGroups:
         self._count = rows.multiplicity.sum()
         self._constant = coefficients.log_prior_constant + log_jacobians.sum()
         self._constant += (len(pivots) - self._count) * LOG_TAU / 2 - np.log(pivots).sum()
-        squares = table[:, -1] @ table[:, -1]
-        self._least_noise = np.sqrt(np.finfo(float).eps * squares / MAX_ROUNDING)
+        self._least_noise = least_noise(table[:, -1])
 
         names = coefficients.named(np.empty((0, len(pivots))))
         self.integrated: Collection[str] = {*names, *(term.name for term in self._terms)}
@@ -144,7 +136,7 @@ class NormalGroups:
             integral = self._model.log_integral(noise[block], [r[..., block] for r in roots])
             return integral - self._count * np.log(noise[block])
 
-        parts = runtime.map(of_block, _blocks(len(noise), self.work))
+        parts = runtime.map(of_block, blocks_of_points(len(noise), self.work))
         return np.where(self.is_accurate(scales), np.concatenate(parts) + self._constant, -np.inf)
 
     def restored(
@@ -165,7 +157,7 @@ class NormalGroups:
                 for effect, own in enumerate(moved):
                     effects[term.name][block, :, effect] = own.T
 
-        parts = _blocks(len(noise), self.work + sum(term.size for term in terms))
+        parts = blocks_of_points(len(noise), self.work + sum(term.size for term in terms))
         runtime.map(fill, [*zip(parts, rng.spawn(len(parts)), strict=True)], "Group effects")
         if self._rotation is not None:
             effects[terms[0].name] = (effects[terms[0].name][..., 0] @ self._rotation.T)[..., None]
@@ -187,6 +179,25 @@ class _TooLargeError(Exception):
     pass
 
 
+def orthonormal_basis(table: Array, prior: Array, noise: float) -> tuple[Array, Array]:
+    """What turns the columns into orthonormal ones and the response into its residuals.
+
+    Cross-products of those lose no digits. Also returns the sizes that the columns had.
+    """
+    stacked = np.vstack([table / noise, prior, np.zeros((table.shape[1],) * 2)])
+    upper = np.linalg.qr(stacked, mode="r")
+    pivots = np.abs(np.diag(upper))[:-1]
+    if (pivots <= 1e-10 * np.linalg.norm(upper[:, :-1], axis=0)).any():
+        raise np.linalg.LinAlgError
+    upper[-1, -1] = 1
+    return linalg.solve_triangular(upper, np.eye(len(upper))), pivots
+
+
+def least_noise(residuals: Array) -> float:
+    """Below this, rounding spoils the log likelihood."""
+    return float(np.sqrt(np.finfo(float).eps * (residuals @ residuals) / MAX_ROUNDING))
+
+
 def _columns(term: Latent, rows: Rows, weights: Array) -> Columns:
     """Those of the effects that the priors are about, with each row times its weight."""
     if not is_partition(term):
@@ -197,5 +208,5 @@ def _columns(term: Latent, rows: Rows, weights: Array) -> Columns:
     return Columns(term.matrix(rows.having(**{name: values})), term.width, codes)
 
 
-def _blocks(count: int, footprint: int) -> list[slice]:
+def blocks_of_points(count: int, footprint: int) -> list[slice]:
     return blocks(count, min(max(BLOCK_NUMBERS // footprint, MIN_POINTS), MAX_POINTS))

@@ -1,0 +1,1 @@
+"""Regressions of several responses on one table, and what ties them together."""

@@ -1,0 +1,1 @@
+"""The posterior of several responses, and the view of it that each one has."""
