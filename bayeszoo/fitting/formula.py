@@ -132,13 +132,17 @@ class Fit(BaseFit[FormulaPosterior]):
         return repr(self.model), facts
 
 
+def one_response_needed(posterior: JointPosterior) -> InputError:
+    return InputError(
+        f"This is about one response, and the fit has {listing(posterior.responses)}. Pick one, "
+        f"as in fit[{posterior.responses[0]!r}]."
+    )
+
+
 def posterior_of(result: Any) -> FormulaPosterior:
     """The inside of a fit that must have a formula, for the rest of the package."""
     if isinstance(posterior := inside(result), JointPosterior):
-        raise InputError(
-            f"This is about one response, and the fit has {listing(posterior.responses)}. Pick "
-            f"one, as in fit[{posterior.responses[0]!r}]."
-        )
+        raise one_response_needed(posterior)
     if not isinstance(posterior, FormulaPosterior):
         raise InputError(
             "This needs a model with a formula and a table. For a PyMC model of your own, work "

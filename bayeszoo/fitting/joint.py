@@ -1,8 +1,9 @@
 """The fit of several responses."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 import xarray as xr
@@ -12,7 +13,7 @@ from bayeszoo._support.text import counted
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
 from bayeszoo.fitting.base import BaseFit, inside
-from bayeszoo.fitting.formula import Fit
+from bayeszoo.fitting.formula import Fit, one_response_needed
 from bayeszoo.models.joint.model import Joint
 from bayeszoo.posterior.joint import tables
 from bayeszoo.posterior.joint.arviz_groups import joint_groups
@@ -40,7 +41,7 @@ class JointFit(BaseFit[JointPosterior]):
         """One part, by its response. Its draws are in the same order as every other part's."""
         return self._parts[self.model.response_named(response)]
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[str]:
         return iter(self.responses)
 
     @cached_property
@@ -101,6 +102,14 @@ class JointFit(BaseFit[JointPosterior]):
         A response is named as in `y | written`. The log likelihood `y` is of whole rows.
         """
         return joint_groups(self._posterior)
+
+    def map(self) -> NoReturn:
+        """Refused: ask it of one part."""
+        raise one_response_needed(self._posterior)
+
+    def estimate_draws(self, *arguments: object, **options: object) -> NoReturn:
+        """Refused: ask it of each part. Their draws belong together."""
+        raise one_response_needed(self._posterior)
 
     @cached_property
     def _parts(self) -> dict[str, Fit]:

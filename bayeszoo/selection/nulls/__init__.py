@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bayeszoo.errors import InputError, listing, require_between
-from bayeszoo.fitting import Fit, posterior_of
+from bayeszoo.fitting import Fit, JointFit, posterior_of
 from bayeszoo.inference.sampling import chosen_seed
 from bayeszoo.models.correlation import Correlation
 from bayeszoo.selection.nulls.correlations import correlation_test
@@ -19,7 +19,7 @@ IRRELEVANT = {"prior_conflict", "collinearity"}
 def against_null(
     fit: object, null: str | Sequence[str], width: float | None, seed: int | None
 ) -> NullTest:
-    if not isinstance(fit, Fit):
+    if not isinstance(fit, Fit | JointFit):
         raise InputError(
             "null= needs the fit of one of the zoo's models. For a PyMC model, write the null "
             "model too, and give both."
