@@ -64,6 +64,8 @@ FEATURES = {
     "survival": bz.Survival("y ~ x", event="seen"),
     "working_likelihood": bz.Quantile("y ~ x"),
     "classes": bz.Logistic("seen ~ x"),
+    # A call that takes a fit gets that of the first part.
+    "joint": bz.Joint(bz.Linear("y ~ x + (1 | g)"), bz.Linear("patchy ~ x + (1 | g)")),
 }
 
 
@@ -73,7 +75,9 @@ def all_but(*features):
 
 # By call, the words that a refusal must have, and the features that are refused with them.
 _NOT_FIXED = {
-    "plain slopes.* rules out": "groups me me_groups mm covariance car latent_ar s te gp mo rw"
+    "plain slopes.* rules out": (
+        "groups me me_groups mm covariance car latent_ar s te gp mo rw joint"
+    )
 }
 # For the calls that take a formula, and no model.
 _NO_SETTING = {"only a regression .* can be told": "car", r"rules out ar\(time\)": "latent_ar"}
@@ -92,7 +96,7 @@ REFUSED = {
     "function_moments": {"needs a GaussianProcess": all_but()},
     "group_effects": {
         "needs a formula with a group term": all_but(
-            "groups", "me_groups", "mm", "covariance", "car"
+            "groups", "me_groups", "mm", "covariance", "car", "joint"
         )
     },
     "survival_curves": {"needs a fit of bz.Survival": all_but("survival")},
@@ -124,6 +128,9 @@ REFUSED = {
     | _NOT_INDEPENDENT
     | {"no offset": "offset", "no posterior": "multiple_imputation"},
 }
+_OF_MODELS = "cross_validate tune as_estimator prior_predictive calibrate compare_samplers mle"
+for _call in _OF_MODELS.split():
+    REFUSED[_call] = {r"Pick one, as in model\['y'\]": "joint"} | REFUSED.get(_call, {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +179,12 @@ class Case:
 
     @cached_property
     def fit(self):
-        return bz.fit(self.model, TABLE, **QUICK)
+        fit = bz.fit(self.model, TABLE, **QUICK)
+        return fit["y"] if isinstance(fit, bz.JointFit) else fit
+
+    @property
+    def first_part(self):
+        return self.model["y"] if isinstance(self.model, bz.Joint) else self.model
 
     @cached_property
     def file(self):
@@ -185,13 +197,13 @@ def case_of(feature):
 
 
 def _estimator(case):
-    response = TABLE[case.model.formula.split()[0]]
+    response = TABLE[case.first_part.formula.split()[0]]
     estimator = bz.as_estimator(case.model, **QUICK).fit(TABLE, response)
     return np.r_[estimator.predict(ROWS), estimator.score(TABLE, response)]
 
 
 def _baseline(case):
-    baseline = bz.Baseline(case.model.formula, "knn", impute=case.model.impute)
+    baseline = bz.Baseline(case.first_part.formula, "knn", impute=case.first_part.impute)
     return baseline.fit(TABLE, seed=1).predict(TABLE.dropna())
 
 
@@ -259,8 +271,8 @@ CALLS = {
         c.model, TABLE, samplers=[Laplace()], **SIZES
     ).table["min_ess"],
     "mle": lambda c: bz.mle(c.model, TABLE).std_errors,
-    "ols": lambda c: bz.ols(c.model.formula, TABLE).table,
-    "best_subset": lambda c: bz.best_subset(c.model.formula, TABLE).table,
+    "ols": lambda c: bz.ols(c.first_part.formula, TABLE).table,
+    "best_subset": lambda c: bz.best_subset(c.first_part.formula, TABLE).table,
     "Baseline": _baseline,
 }
 # `sample` takes a PyMC graph, which has no features. A result is only what a call above returns.
@@ -269,7 +281,7 @@ TAKE_NO_MODEL = """
     MetropolisHastingsStep InputError VerdictWarning Fit.idata Fit.model Fit.sampler Fit.seed
     BaselineFit BayesFactor Bootstrap Calibration Classification CrossValidation Evidence Finding
     Fit LeastSquares Loo MaximumLikelihood ModelComparison PriorCheck PyMCFit SamplerComparison
-    NullTest Sensitivity Subsets Tuning Verdict target
+    Joint JointFit NullTest Sensitivity Subsets Tuning Verdict target
 """
 
 
@@ -310,6 +322,40 @@ def test_a_pair_works_or_is_refused_with_its_reason(feature, call):
     numbers = np.asarray(result, dtype=float)
     assert numbers.size
     assert np.isfinite(numbers).all()
+
+
+# Beside `Linear("second ~ x + (1 | g)")`: the setting that a refusal offers, and who needs it.
+UNTIED = {
+    "correlate_noise": (
+        "car gp ar ar2 unstr me me_groups censoring truncation survey clusters multiple_imputation"
+    ),
+    "correlate_groups": "covariance me_groups",
+}
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [exhaustive_unless(f in ("censoring", "classes"), f) for f in FEATURES if f != "joint"],
+)
+def test_a_feature_joins_a_second_response_or_is_refused_with_the_remedy(feature):
+    table, settings = TABLE.assign(second=TABLE["patchy"][::-1].to_numpy()), {}
+    counts = {"counts": "copies"} if feature == "counts" else {}
+    parts = FEATURES[feature], bz.Linear("second ~ x + (1 | g)", **counts)
+    for setting in (name for name, features in UNTIED.items() if feature in features.split()):
+        with pytest.raises(bz.InputError, match=f"Give {setting}=False"):
+            bz.fit(bz.Joint(*parts, **settings), table)
+        settings[setting] = False
+    fit = bz.fit(bz.Joint(*parts, **settings), table, **QUICK)
+    loaded = bz.load(bz.save(fit, "fit.nc"))
+    assert loaded.summary().equals(fit.summary())
+    tables = [loaded.predict(ROWS), loaded.predictive_draws(ROWS), fit.draws(groups=True)]
+    if feature in ("survey", "clusters", "unstr", "multiple_imputation"):
+        with pytest.raises(bz.InputError, match="Leave-one-out"):
+            fit.loo()
+    else:
+        tables.append(fit.loo().pointwise[["elpd"]])
+    assert all(np.isfinite(t.select_dtypes("number")).all(axis=None) for t in tables)
+    assert "posterior_predictive" in fit.to_arviz()
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from bayeszoo.data.redundancy import redundant, separating_labels
 from bayeszoo.errors import InputError, listing
 from bayeszoo.models.base import Model
 from bayeszoo.models.families.base import outcome_of
-from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.fitted import FormulaPosterior, require_one_response
 from bayeszoo.properties import Property
 from bayeszoo.samplers.modes import find_modes
 from bayeszoo.samplers.optimisation.optimum import maximise
@@ -79,6 +79,7 @@ def mle(model: Model, data: pd.DataFrame) -> MaximumLikelihood:
     as least squares does, and `Quantile`'s and Laplace's are sandwich estimates, as are
     those of a survey.
     """
+    require_one_response(model)
     if not (isinstance(model, Model) and model.has(Property.REGRESSION)):
         raise InputError(f"mle takes a regression such as bz.Linear('y ~ x'), not {model!r}.")
     model = model.without_priors()

@@ -44,11 +44,15 @@ ONE_STEP_AHEAD = (
 )
 
 
-def design_for(model: Model, data: object) -> Design:
+def require_one_response(model: object) -> None:
     if isinstance(model, Joint):
         raise InputError(
             f"This takes a model of one response. Pick one, as in model[{model.responses[0]!r}]."
         )
+
+
+def design_for(model: Model, data: object) -> Design:
+    require_one_response(model)
     if not isinstance(model, Model):
         hint = " Call its own fit(data)." if hasattr(model, "fit") else ""
         raise InputError(f"Expected a model such as bz.Linear('y ~ x'), not {model!r}.{hint}")

@@ -10,7 +10,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.diagnostics.monte_carlo_error import monte_carlo_errors
 from bayeszoo.diagnostics.verdict import diagnose, max_pareto_k
 from bayeszoo.errors import InputError
-from bayeszoo.fitting import Fit, inside, posterior_of
+from bayeszoo.fitting import Fit, JointFit, inside, posterior_of
 from bayeszoo.graphs.on_demand import are_on_demand
 from bayeszoo.samplers.importance import smoothed
 
@@ -35,7 +35,7 @@ class _Stacked(dict[str, Array]):
 
 
 def expectation(
-    result: Fit | xr.DataTree, function: Callable[[dict[str, Array]], Any]
+    result: Fit | JointFit | xr.DataTree, function: Callable[[dict[str, Array]], Any]
 ) -> Expectation:
     """The posterior mean of a function, with its Monte Carlo standard error.
 
@@ -70,6 +70,8 @@ def expectation(
     draws: dict[str, Array] = _Stacked(group, leading=1 if weighted else 2)
     if isinstance(result, Fit):
         draws = result.model.by_label(posterior_of(result).design, draws)
+    elif isinstance(result, JointFit):
+        draws, ok = dict(inside(result).by_label), inside(result).sampling_verdict.ok
     values = np.asarray(function(draws), dtype=float)
     count = len(next(iter(draws.values())))
     if values.shape != (count,):

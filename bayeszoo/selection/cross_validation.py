@@ -15,6 +15,7 @@ from bayeszoo.errors import InputError, require_choice
 from bayeszoo.figures.forest import differences
 from bayeszoo.inference.sampling import Options
 from bayeszoo.models.base import Model
+from bayeszoo.posterior.fitted import require_one_response
 from bayeszoo.samplers.base import Sampler
 from bayeszoo.selection.candidates import Candidate, Candidates
 from bayeszoo.selection.folds import CrossValidator
@@ -150,6 +151,7 @@ def _conclusion(table: pd.DataFrame, metric: str) -> str:
 
 
 def _named(models: object) -> dict[str, Candidate]:
+    require_one_response(models)
     models = [models] if isinstance(models, Model | Baseline) else models
     if isinstance(models, Mapping) and models:
         return {str(name): model for name, model in models.items()}

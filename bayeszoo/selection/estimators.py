@@ -27,6 +27,7 @@ from bayeszoo.formula.terms import response_of
 from bayeszoo.inference.sampling import Options
 from bayeszoo.io.columns import as_frame
 from bayeszoo.models.base import Model
+from bayeszoo.posterior.fitted import require_one_response
 from bayeszoo.properties import Property
 from bayeszoo.samplers.base import Sampler
 from bayeszoo.selection.forecasts import design_of, forecast, has_errors
@@ -60,6 +61,7 @@ def as_estimator(
         print(cross_val_score(estimator, cars[["weight", "year"]], cars["mpg"]))
         ```
     """
+    require_one_response(model)
     if not isinstance(model, Model):
         raise InputError(f"Expected a model such as bz.Linear('y ~ .'), not {model!r}.")
     Options.checked(sampler, draws, chains, seed, cores)

@@ -14,6 +14,7 @@ from bayeszoo.graphs.problem import Problem
 from bayeszoo.graphs.simulation import require_proper
 from bayeszoo.inference.evidence import estimated_evidence
 from bayeszoo.inference.sampling import Options
+from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Property
 from bayeszoo.samplers.admission import admitted
@@ -133,7 +134,7 @@ def bayes_factor(
     if width is not None:
         raise InputError("width goes with null=. Two fits are compared under their own priors.")
     sources = {"fit_a": fit_a, "fit_b": fit_b}
-    insides = {k: s if isinstance(s, pm.BaseModel) else inside(s) for k, s in sources.items()}
+    insides = {k: s if isinstance(s, pm.BaseModel) else _inside(s) for k, s in sources.items()}
     formulas = [p if isinstance(p, FormulaPosterior) else None for p in insides.values()]
     for posterior in filter(None, formulas):
         _require_evidence(posterior)
@@ -154,6 +155,10 @@ def bayes_factor(
         note="" if may_decide else on_priors,
         models=(_in_words(fit_a, "first"), _in_words(fit_b, "second")),
     )
+
+
+def _inside(fit: Fit | PyMCFit) -> Posterior:
+    return inside(fit) if isinstance(fit, PyMCFit) else posterior_of(fit)
 
 
 def _without_discrete(target: Target) -> Problem:

@@ -15,6 +15,7 @@ from bayeszoo.errors import InputError, require_choice, require_count
 from bayeszoo.figures.validation import flexibility
 from bayeszoo.inference.sampling import Options
 from bayeszoo.models.base import Model
+from bayeszoo.posterior.fitted import require_one_response
 from bayeszoo.samplers.base import Sampler
 from bayeszoo.selection.candidates import Candidate, Candidates
 from bayeszoo.selection.cross_validation import ranking_values
@@ -90,6 +91,7 @@ def tune(
         ```
     """
     options = Options.checked(sampler, draws, chains, seed, cores, progress)
+    require_one_response(model)
     if not (isinstance(model, Model | Baseline) and isinstance(grid, Mapping) and grid):
         raise InputError(
             "tune takes a model or baseline, a table, and a dict such as {'k': [1, 5]}."

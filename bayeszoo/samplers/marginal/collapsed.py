@@ -1,6 +1,7 @@
 """The posterior of a model's scales, where all its other unknowns integrate out exactly."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 
@@ -42,7 +43,7 @@ class CollapsedTarget(Target):
         given = whole.given
         unimodal = given.unimodal and collapse.unimodal
         problem = Problem(given.model, given.row_weights, unimodal=unimodal, latent=given.latent)
-        super().__init__(problem, whole.runtime)
+        super().__init__(replace(problem, is_stated=given.is_stated), whole.runtime)
         self._whole, self._collapse, self._evaluated = whole, collapse, whole._evaluated
         self._is_scale = [rv.name not in collapse.integrated for rv in whole.free]
         self._unskewing = Unskewing(np.zeros(0, int), np.zeros(0))
@@ -77,6 +78,9 @@ class CollapsedTarget(Target):
         log_prior, scales = self._prior_and_scales(points)
         total = log_prior + self._collapse.log_likelihood(scales, self.runtime)
         return np.where(total < np.inf, total, -np.inf)
+
+    def log_prior(self, points: Array) -> Array:
+        return self._prior_and_scales(points)[0]
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
         # They would cost a draw of all the effects. Points scattered about the start serve as well.

@@ -113,7 +113,9 @@ def test_a_part_is_an_ordinary_fit_of_the_same_draws(sites):
 
 def test_a_group_with_only_one_response_gets_the_other_effect_from_the_tie(sites):
     draws = sites.draws(groups=True)
-    a, b = (draws[f"Intercept | site[s3] | {k}"] / draws[f"sd(Intercept | site) | {k}"] for k in "ab")
+    a, b = (
+        draws[f"Intercept | site[s3] | {k}"] / draws[f"sd(Intercept | site) | {k}"] for k in "ab"
+    )
     left = (b - draws[OF_SITES] * a) / np.sqrt(1 - draws[OF_SITES] ** 2)
     assert stats.kstest(left, "norm").pvalue > 0.001
 
@@ -166,6 +168,8 @@ def test_leave_one_out_leaves_out_whole_rows(noise):
     assert noise.loo().elpd_i.index.equals(TABLE.index[used])
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Leave-one-out is unreliable")
 def test_fits_of_the_same_responses_are_compared(noise):
     plain = bz.fit(bz.Joint(*NOISE.parts[::-1], correlate_noise=False), TABLE, seed=1)
     logged = bz.fit(bz.Joint(bz.Linear("a ~ x"), bz.Linear("log(b) ~ x")), TABLE, seed=1)
@@ -183,6 +187,8 @@ def test_a_hypothesis_may_span_the_parts(noise):
     found = bz.hypothesis(noise, ["`x | a` - `x | b`", "`cor(a, b)` < 0"])
     assert found["estimate"].iloc[0] == pytest.approx((draws["x | a"] - draws["x | b"]).median())
     assert found["probability"].iloc[1] == (draws["cor(a, b)"] < 0).mean()
+    product = bz.expectation(noise, lambda p: p["x | a"] * p["cor(a, b)"])
+    assert product.value == pytest.approx((draws["x | a"] * draws["cor(a, b)"]).mean())
 
 
 @pytest.mark.slow
@@ -206,7 +212,6 @@ def test_parts_with_robust_intervals_keep_them_but_cannot_be_combined():
         lambda fit: bz.log_evidence(fit),
         lambda fit: bz.bayes_factor(fit, fit),
         lambda fit: bz.bayes_factor(fit, null="x"),
-        lambda fit: bz.expectation(fit, lambda draws: draws["x | a"]),
         lambda fit: fit.map(),
         lambda fit: fit.estimate_draws(ROWS),
     ],

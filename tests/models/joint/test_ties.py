@@ -151,7 +151,9 @@ def test_what_is_drawn_given_the_scales_follows_the_whole_graph(tangled):
     named = {k: v.repeat(count, axis=0) for k, v in target.named(points[:1]).items()}
     named = {k: v for k, v in named.items() if k not in collapse.integrated}
     drawn = collapse.restored(named, np.random.default_rng(1), runtime)
-    own = [drawn[rv.name].reshape(count, -1) for rv in target.free if rv.name in collapse.integrated]
+    own = [
+        drawn[rv.name].reshape(count, -1) for rv in target.free if rv.name in collapse.integrated
+    ]
     whole = points[:1].repeat(count, axis=0)
     whole[:, is_drawn] = np.hstack(own)
     # A normal's gradient g has E[g] = 0 and E[g uᵀ] = −I (Stein's identity).
