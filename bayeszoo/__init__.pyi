@@ -72,6 +72,7 @@ from .questions.expectation import expectation as expectation
 from .questions.hypotheses import hypothesis as hypothesis
 from .questions.means import contrasts as contrasts
 from .questions.means import means as means
+from .questions.mediation.effects import mediation as mediation
 from .questions.mixtures.memberships import memberships as memberships
 from .questions.survival import survival_curves as survival_curves
 from .reports.paper.methods import methods as methods

@@ -5,7 +5,7 @@ it. Whether the numbers are right is for each feature's own tests: these need on
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from inspect import isclass
 from pathlib import Path
@@ -118,6 +118,10 @@ REFUSED = {
         "independent noise": "ar ar2 unstr",
         "single responses": "se",
     },
+    "mediation": _NOT_TRUE
+    | _NOT_COMPLETE
+    | _NOT_INDEPENDENT
+    | {"rules out Quantile": "working_likelihood", r"known exactly.* me\(": "me me_groups"},
     "calibrate": _NOT_TRUE | _NOT_COMPLETE,
     "compare_samplers": _NOT_COMPLETE,
     "mle": _NOT_FIXED | _NOT_COMPLETE,
@@ -156,6 +160,7 @@ def _table(count=30):
         "x": x,
         "g": np.resize(list("abcde"), count),
         "h": np.resize(list("abcd"), count),
+        "arm": position % 2,
         "dose": position % 3,
         "time": position,
         "error": rng.uniform(0.5, 1, count),
@@ -207,6 +212,16 @@ def _baseline(case):
     return baseline.fit(TABLE, seed=1).predict(TABLE.dropna())
 
 
+def _mediation(case):
+    """With the feature in the outcome's part."""
+    outcome = replace(case.model, formula=f"{case.model.formula} + arm")
+    mediator = bz.Linear("x ~ arm", counts=outcome.counts)
+    fit = bz.fit(bz.Joint(mediator, outcome), TABLE, **QUICK)
+    return bz.mediation(
+        fit, "arm", mediator="x", time=5 if isinstance(outcome, bz.Survival) else None
+    )
+
+
 def _sound(text):
     assert not re.search(r"\b(nan|inf)\b", text)
     return len(text)
@@ -237,6 +252,7 @@ CALLS = {
     "contrasts, standardised": lambda c: bz.contrasts(
         c.fit, "x", values=(0, 1), scale="standardised"
     ),
+    "mediation": _mediation,
     "hypothesis": lambda c: bz.hypothesis(c.fit, "2 * x > 0"),
     "sensitivity": lambda c: bz.sensitivity(c.fit, "x").table[["estimate", "lower", "upper"]],
     "effects": lambda c: bz.effects(c.fit),
@@ -302,13 +318,15 @@ FIELDS = {"car", "gp", "latent_ar"}
 REFITTING = {"bayes_factor", "bayes_factor, null", "sensitivity", "report, focus", "tune"}
 
 
+def _is_in_ci(feature, call):
+    if call == "mediation":  # which fits each feature anew
+        return feature in ("plain", "counts", "working_likelihood")
+    return feature != "me_groups" and (feature not in FIELDS or call not in REFITTING)
+
+
 @pytest.mark.parametrize(
     ("feature", "call"),
-    [
-        exhaustive_unless(f != "me_groups" and (f not in FIELDS or c not in REFITTING), f, c)
-        for f in FEATURES
-        for c in CALLS
-    ],
+    [exhaustive_unless(_is_in_ci(f, c), f, c) for f in FEATURES for c in CALLS],
 )
 def test_a_pair_works_or_is_refused_with_its_reason(feature, call):
     reasons = [words for words, names in REFUSED.get(call, {}).items() if feature in names.split()]

@@ -44,6 +44,15 @@ class _Pairs(argparse.Action):
         setattr(options, self.dest, getattr(options, self.dest, {}) | {name: text})
 
 
+class _NextPart(argparse.Action):
+    """Sets the options of one part of a joint model aside, so that later ones are the next's."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
+        given = vars(options)
+        ended = {name: given.pop(name) for name in ("model", "settings") if name in given}
+        given["joined"] = [*given.get("joined", ()), (ended, value)]
+
+
 def parser() -> argparse.ArgumentParser:
     root = _Parser(
         prog="bayeszoo",
@@ -58,6 +67,19 @@ def parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit a model and print its credible intervals")
     _add_model(fit)
+    fit.add_argument(
+        "--and",
+        dest="joined",
+        action=_NextPart,
+        metavar="FORMULA",
+        help="another response of a joint model; any --model and --set after it are its own",
+    )
+    fit.add_argument(
+        "--joint",
+        action="append",
+        metavar="KEY=VALUE",
+        help="a setting of the joint model itself, such as correlate_noise=false",
+    )
     fit.add_argument("--sampler", help=SAMPLER_HELP)
     _add_sampling(fit)
     _add_prob(fit)
@@ -70,6 +92,7 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument("saved", metavar="FIT", help=FIT_HELP)
     predict.add_argument("data", metavar="DATA", help=DATA_HELP)
     predict.add_argument("--seed", type=int, help="by default, the fit's own")
+    _add_response(predict)
     _add_reading(predict)
     _add_prob(predict)
     _add_format(predict)
@@ -82,6 +105,7 @@ def parser() -> argparse.ArgumentParser:
 
     table = command("table", "print a paper's table of one or more saved fits")
     table.add_argument("saved", metavar="FIT", nargs="+", help=FIT_HELP)
+    table.add_argument("--focus", metavar="COLUMN", help="a treatment whose mediation to add")
     _add_paper(table)
     _add_format(table)
 
@@ -111,6 +135,20 @@ def parser() -> argparse.ArgumentParser:
     _add_population(contrasts, scales="difference, ratio, odds_ratio or standardised")
 
     _add_question(command("effects", "print each predictor's average effect"))
+
+    mediation = command("mediation", "split a treatment's effect into direct and indirect parts")
+    _add_question(mediation, of_one_response=False)
+    mediation.add_argument("treatment", metavar="TREATMENT", help="a predictor of both responses")
+    mediation.add_argument(
+        "--mediator", required=True, metavar="COLUMN", help="the response that predicts the other"
+    )
+    mediation.add_argument("--outcome", metavar="COLUMN", help="if it predicts several")
+    mediation.add_argument("--values", type=_listed, metavar="A,B", help="by default, its levels")
+    mediation.add_argument("--at", action=_Pairs, metavar="COLUMN=VALUE", help="a column to set")
+    mediation.add_argument(
+        "--scale", help="formula, or response to undo a transform of the outcome"
+    )
+    mediation.add_argument("--time", type=float, help="for the chance of no event by then")
 
     hypothesis = command("hypothesis", "estimate arithmetic on labels, or a claim's probability")
     hypothesis.add_argument("saved", metavar="FIT", help=FIT_HELP)
@@ -224,12 +262,19 @@ def _add_model(command: argparse.ArgumentParser, **several: Any) -> argparse.Act
     return formula
 
 
-def _add_question(command: argparse.ArgumentParser) -> None:
+def _add_response(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--response", help="which of a joint fit's responses to take")
+
+
+def _add_question(command: argparse.ArgumentParser, of_one_response: bool = True) -> None:
     command.add_argument("saved", metavar="FIT", help=FIT_HELP)
+    if of_one_response:
+        _add_response(command)
     command.add_argument(
         "--by", action="extend", type=_listed, metavar="A,B", help="columns to set to each level"
     )
-    command.add_argument("--groups", help="observed, typical or population")
+    choices = "observed, typical or population" if of_one_response else "observed or population"
+    command.add_argument("--groups", help=choices)
     _add_prob(command)
     _add_format(command)
 

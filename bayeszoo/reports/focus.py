@@ -5,7 +5,7 @@ from typing import Self
 
 from bayeszoo.data.counterfactuals import has_levels
 from bayeszoo.errors import InputError, require_choice, require_flag
-from bayeszoo.fitting import Fit, inside
+from bayeszoo.fitting import Fit, JointFit, inside
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Parts, Property
 from bayeszoo.questions.averaging import idle_columns
@@ -31,6 +31,9 @@ class Focus:
             return None
         if not isinstance(column, str):
             raise InputError(f"focus is the name of one column, not {column!r}.")
+        if isinstance(result, JointFit):
+            _require_of_some_part([inside(result[name]) for name in result.responses], column)
+            return cls(column, randomised)
         if not isinstance(result, Fit):
             raise InputError(
                 "A focus is a predictor in a formula, so it needs the fit of one model such as "
@@ -38,6 +41,14 @@ class Focus:
             )
         _require_predictor(inside(result), column)
         return cls(column, randomised)
+
+
+def _require_of_some_part(parts: list[FormulaPosterior], column: str) -> None:
+    columns = [part.design.formula.predictor_columns for part in parts]
+    require_choice("focus", column, dict.fromkeys(name for own in columns for name in own))
+    for part, own in zip(parts, columns, strict=True):
+        if column in own:
+            _require_predictor(part, column)
 
 
 def _require_predictor(posterior: FormulaPosterior, column: str) -> None:

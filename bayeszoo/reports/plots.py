@@ -11,10 +11,11 @@ from bayeszoo.errors import InputError, require_choice
 from bayeszoo.figures.answers import answer_figure
 from bayeszoo.figures.curves import dependence_curves
 from bayeszoo.figures.survival import survival_bands
-from bayeszoo.fitting import Fit, PyMCFit
+from bayeszoo.fitting import Fit, JointFit, PyMCFit
 from bayeszoo.reports.contents import FitReport, plot_kinds
 from bayeszoo.reports.focus import Focus
 from bayeszoo.reports.included import is_answer
+from bayeszoo.reports.joint.report import JointReport
 from bayeszoo.reports.labels import Labels
 from bayeszoo.reports.sentences.names import Names
 
@@ -28,7 +29,7 @@ class Plotted(Protocol):
 
 @computation
 def plot(
-    fit: Fit | PyMCFit | pd.DataFrame | Plotted,
+    fit: Fit | JointFit | PyMCFit | pd.DataFrame | Plotted,
     kind: str = "forest",
     *,
     focus: str | None = None,
@@ -45,7 +46,8 @@ def plot(
             `"visits"`, `"correction"`, `"principal_components"`, `"correlations"`, `"scatter"`,
             `"predictive"`, `"loo_calibration"`, `"prior_posterior"` or `"sampler"`; and with a
             focus, `"focus"` or `"prior_predictive"`. The fit of a PyMC model has `"forest"`,
-            `"predictive"`, `"prior_posterior"` and `"sampler"`.
+            `"predictive"`, `"prior_posterior"` and `"sampler"`. That of a `Joint` has its
+            mediation as `"focus"`; the rest are those of `fit["response"]`.
         focus: As in `report`.
         labels: As in `report`.
     """
@@ -53,6 +55,8 @@ def plot(
     lead = Focus.of(fit, focus)
     if isinstance(fit, Fit | PyMCFit):
         return FitReport(fit, prob, labels, lead).picture(kind).draw()
+    if isinstance(fit, JointFit):
+        return JointReport(fit, prob, labels, lead).picture(kind).draw()
     if isinstance(fit, pd.DataFrame):
         return _of_table(fit, kind, labels)
     if not isinstance(fit, Plotted):

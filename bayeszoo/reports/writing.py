@@ -11,11 +11,12 @@ from bayeszoo._support.process_settings import computation
 from bayeszoo._support.runtime import Runtime
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError
-from bayeszoo.fitting import BaseFit, Fit, PyMCFit, inside
+from bayeszoo.fitting import BaseFit, Fit, JointFit, PyMCFit, inside
 from bayeszoo.reports.contents import FitReport
 from bayeszoo.reports.document import Document
 from bayeszoo.reports.focus import Focus
 from bayeszoo.reports.included import included_sections
+from bayeszoo.reports.joint.report import JointReport
 from bayeszoo.reports.painter import painting
 from bayeszoo.reports.paper.documents import paper_document
 from bayeszoo.reports.writers import writer_for
@@ -34,7 +35,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 @computation
 def report(
-    result: "Fit | PyMCFit | ModelComparison | SamplerComparison | pd.DataFrame | Methods",
+    result: "BaseFit[Any] | ModelComparison | SamplerComparison | pd.DataFrame | Methods",
     path: PathLike,
     *,
     focus: str | None = None,
@@ -51,6 +52,7 @@ def report(
         path: Ending in `.html` for one self-contained file, `.docx` for Word or `.pdf`; or in `.md`
             or `.tex`, with the figures in a folder beside it.
         focus: A predictor. The report leads with its effects, and leaves the rest to the table.
+            Of a `Joint` in which it has a mediator, it leads with the mediation.
         randomised: Whether the focus was assigned at random, so that its sentences may speak of
             causes.
         labels: What to call columns, as in `{"bdi": "Depression score"}`. They add to the variable
@@ -70,12 +72,16 @@ def report(
     check_probability(prob)
     runtime = inside(result).options.runtime if isinstance(result, BaseFit) else Runtime(cores=1)
     lead = Focus.of(result, focus, randomised)
-    of_fit = FitReport(result, prob, labels, lead) if isinstance(result, Fit | PyMCFit) else None
+    of_fit: FitReport | JointReport | None = None
+    if isinstance(result, JointFit):
+        of_fit = JointReport(result, prob, labels, lead)
+    elif isinstance(result, Fit | PyMCFit):
+        of_fit = FitReport(result, prob, labels, lead)
     if labels is not None and not of_fit:
         raise InputError(
             "labels are for the report on one fit. bz.table and bz.methods take them too."
         )
-    errand = of_fit.priors if of_fit else None
+    errand = of_fit.priors if isinstance(of_fit, FitReport) else None
     with _ONE_AT_A_TIME, painting(runtime, errand, form=writer.pictures) as painter:
         own = included_sections(include, of_fit.labels if of_fit else None)
         document = of_fit.document(painter) if of_fit else _of_other(result)

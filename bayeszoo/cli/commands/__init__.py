@@ -3,7 +3,14 @@
 Nothing here imports PyMC, which takes seconds, until the files and options have been accepted.
 """
 
-from bayeszoo.cli.commands.answers import contrasts, effects, hypothesis, means, sensitivity
+from bayeszoo.cli.commands.answers import (
+    contrasts,
+    effects,
+    hypothesis,
+    means,
+    mediation,
+    sensitivity,
+)
 from bayeszoo.cli.commands.comparisons import (
     bayes_factor,
     compare_models,
@@ -23,6 +30,7 @@ __all__ = [
     "fit",
     "hypothesis",
     "means",
+    "mediation",
     "methods",
     "models",
     "predict",

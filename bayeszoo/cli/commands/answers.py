@@ -1,5 +1,6 @@
 """Questions to a saved fit."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -22,14 +23,19 @@ from bayeszoo.errors import InputError
 
 
 def _answer(question: str, saved: str, **options: Any) -> bool:
-    from bayeszoo.questions.answer_tables import explanation
-
-    result, posterior = opened(saved)
+    result, posterior = opened(saved, options.pop("response", None))
     arguments = {k: v for k, v in options.items() if k not in ("format", *READING)}
     if "rows" in options:
         arguments["rows"] = rows_for(posterior, options["rows"], options)
+    _print_answers(partial(getattr(bz, question), result, **arguments), options)
+    return posterior.sampling_verdict.ok
+
+
+def _print_answers(ask: Callable[[], pd.DataFrame], options: dict[str, Any]) -> None:
+    from bayeszoo.questions.answer_tables import explanation
+
     with caught(record=True) as doubts:
-        table = getattr(bz, question)(result, **arguments)
+        table = ask()
     note(explanation(table))
     if table.index.name is None:
         keys = table.attrs["keys"]
@@ -37,7 +43,6 @@ def _answer(question: str, saved: str, **options: Any) -> bool:
     print_table(table, **only(options, "format"))
     for doubt in doubts:
         note(doubt.message)
-    return posterior.sampling_verdict.ok
 
 
 means = partial(_answer, "means")
@@ -53,6 +58,16 @@ def contrasts(saved: str, columns: list[str], **options: Any) -> bool:
         pairs = (given.split("=", 1) for given in options["values"])
         options["values"] = {column: values.split(",") for column, values in pairs}
     return _answer("contrasts", saved, column=columns if columns[1:] else columns[0], **options)
+
+
+def mediation(saved: str, **options: Any) -> bool:
+    check_outputs([saved], options)
+    fit: Any = bz.load(saved)
+    from bayeszoo.fitting import inside
+
+    arguments = {name: value for name, value in options.items() if name != "format"}
+    _print_answers(partial(bz.mediation, fit, **arguments), options)
+    return inside(fit).sampling_verdict.ok
 
 
 def hypothesis(saved: str, texts: list[str], **options: Any) -> bool:
@@ -74,7 +89,7 @@ def sensitivity(saved: str, text: str, **options: Any) -> bool:
     for name, setting in options.get("priors", ()):
         settings.setdefault(name, []).append(setting)
     priors = {name: parse_settings(own) for name, own in settings.items()}
-    fit = bz.load(saved)
+    fit: Any = bz.load(saved)
     result = bz.sensitivity(fit, text, priors=priors, **only(options, "prob"))
     print_table(result.table, **only(options, "format"))
     note(*result.notes, *([] if fit.verdict.ok else [fit.verdict]))

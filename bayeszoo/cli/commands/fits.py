@@ -10,9 +10,11 @@ from bayeszoo.cli import catalogue
 from bayeszoo.cli.commands.inputs import (
     SAMPLING,
     caught,
-    model_named,
+    check_formula,
+    model_of,
     only,
     opened,
+    parts_asked,
     rows_for,
     table_for,
 )
@@ -32,14 +34,16 @@ def fit(data: str, formula: str, **options: Any) -> bool:
     check_outputs([data], options)
     if "report" not in options and only(options, *WORDING):
         raise InputError("--focus, --randomised, --label and --title go with --report.")
-    table = table_for(formula, [options.get("model", "linear")], data, options)
+    first, *others = parts = parts_asked(formula, options)
+    table = table_for(formula, [first.get("model", "linear")], data, options)
+    for part in others:
+        check_formula(part["formula"], [part.get("model", "linear")], table)
     if "focus" in options:
         require_choice("focus", options["focus"], list(table.columns))
     with painter_for_report(options):
         from bayeszoo.fitting import heading
 
-        model = model_named(formula, **only(options, "model", "settings", "encoding"))
-        result = bz.fit(model, table, **only(options, *SAMPLING))
+        result = bz.fit(model_of(parts, options), table, **only(options, *SAMPLING))
         summary = result.summary(**only(options, "prob"))
         note(*heading(result, summary))
         print_table(summary, **only(options, "format"))
@@ -57,7 +61,7 @@ def fit(data: str, formula: str, **options: Any) -> bool:
 
 
 def predict(saved: str, data: str, **options: Any) -> bool:
-    result, posterior = opened(saved)
+    result, posterior = opened(saved, options.get("response"))
     rows = rows_for(posterior, data, options)
     with caught(record=True) as doubts:
         table = result.predict(rows, **only(options, "prob", "seed"))

@@ -12,6 +12,7 @@ import bayeszoo as bz
 from bayeszoo._support.files import as_path
 from bayeszoo.cli import catalogue, tables
 from bayeszoo.cli.settings import parse_settings
+from bayeszoo.errors import InputError, listing, require_choice
 from bayeszoo.io.labels import twins
 from bayeszoo.io.reading import PARQUET, WORKBOOKS, read_file
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 READING = ("sep", "decimal", "encoding", "sheet", "codes")
 SAMPLING = ("sampler", "seed", "draws", "chains", "cores")
+JOINT_SETTINGS = ("correlate_noise", "correlate_groups", "cor")
 caught: Any = partial(warnings.catch_warnings, action="always", category=bz.VerdictWarning)
 
 
@@ -45,10 +47,37 @@ def _matrix(path: str, encoding: str | None) -> pd.DataFrame:
     return read_file(as_path(path), (), encoding=None if has_own else encoding)
 
 
-def opened(saved: str) -> "tuple[Any, FormulaPosterior]":
-    from bayeszoo.fitting import posterior_of
+def parts_asked(formula: str, options: dict[str, Any]) -> list[dict[str, Any]]:
+    """The arguments of `model_named` for each formula. There are several under `--and`."""
+    joined = options.get("joined", [])
+    if "joint" in options and not joined:
+        raise InputError("--joint goes with --and, which gives the second response.")
+    formulas = [formula, *(following for _, following in joined)]
+    given = [*(ended for ended, _ in joined), only(options, "model", "settings")]
+    return [{"formula": text} | own for text, own in zip(formulas, given, strict=True)]
 
-    result = bz.load(saved)
+
+def model_of(parts: list[dict[str, Any]], options: dict[str, Any]) -> Any:
+    models: list[Any] = [model_named(**part, **only(options, "encoding")) for part in parts]
+    if len(models) == 1:
+        return models[0]
+    settings = parse_settings(options.get("joint", ()))
+    for name in settings:
+        require_choice("setting of a joint model:", name, JOINT_SETTINGS)
+    return bz.Joint(*models, **settings)
+
+
+def opened(saved: str, response: str | None = None) -> "tuple[Any, FormulaPosterior]":
+    """A saved fit of one response, or one part of a joint fit."""
+    result: Any = bz.load(saved)
+    from bayeszoo.fitting import JointFit, posterior_of
+
+    if isinstance(result, JointFit):
+        if response is None:
+            raise InputError(f"Choose one of {listing(result.responses)} with --response.")
+        result = result[response]
+    elif response is not None:
+        raise InputError("--response is for a joint fit, and this is of one response.")
     return result, posterior_of(result)
 
 
@@ -61,10 +90,14 @@ def by_name(saved: list[str]) -> dict[str, Any]:
 
 def table_for(formula: str, names: list[str], source: str, options: dict[str, Any]) -> pd.DataFrame:
     table = tables.read(source, **only(options, *READING))
+    check_formula(formula, names, table)
+    return table
+
+
+def check_formula(formula: str, names: list[str], table: pd.DataFrame) -> None:
     # A curve names its parameters among its columns, and a user's model may do anything.
     if not {None, "Nonlinear"} & set(map(catalogue.class_name, names)):
         tables.check_formula(formula, table)
-    return table
 
 
 def rows_for(posterior: "FormulaPosterior", source: str, options: dict[str, Any]) -> pd.DataFrame:

@@ -18,7 +18,7 @@ def table(saved: list[str], **options: Any) -> bool:
     check_outputs(saved, options)
     fits = by_name(saved)
     shown = fits if len(fits) > 1 else next(iter(fits.values()))
-    result = bz.table(shown, **only(options, "prob", "labels"))
+    result = bz.table(shown, **only(options, "prob", "labels", "focus"))
     if options.get("format", "table") == "table":
         print_result(repr(result))
     else:

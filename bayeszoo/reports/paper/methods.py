@@ -11,10 +11,12 @@ from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import percent
 from bayeszoo.data.clusters import Clusters
 from bayeszoo.diagnostics.intervals import KINDS, check_probability
-from bayeszoo.fitting import BaseFit, inside
+from bayeszoo.fitting import BaseFit, JointFit, inside
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.own.posterior import OwnPosterior
+from bayeszoo.reports.joint import paper
+from bayeszoo.reports.joint.parts import labels_by_part, shared_names
 from bayeszoo.reports.labels import Labels
 from bayeszoo.reports.paper import references
 from bayeszoo.reports.paper.model_sentences import ModelSentences, own_model_sentences
@@ -71,6 +73,8 @@ def methods(
         ```
     """
     check_probability(prob)
+    if isinstance(fit, JointFit):
+        return joint_methods(fit, labels_by_part(fit, labels), fit.summary(prob))
     return methods_of(fit, Labels.of(fit, labels), fit.summary(prob))
 
 
@@ -83,6 +87,27 @@ def methods_of(fit: BaseFit[Any], labels: Labels, summary: pd.DataFrame) -> Meth
     sentences += [first_sentence(f) for f in fit.verdict.notes if f.code == "basis_approximation"]
     sentences += [*sampler_sentences(posterior, summary), *doubts(fit.verdict, labels)]
     sentences += [*_intervals(posterior, labels, summary), _software(posterior)]
+    return Methods(" ".join(sentences))
+
+
+def joint_methods(
+    fit: JointFit, labels: Mapping[str, Labels], summary: pd.DataFrame, focus: str | None = None
+) -> Methods:
+    joint, names = inside(fit), shared_names(labels)
+    sentences = [
+        *paper.joint_sentences(joint, labels),
+        *paper.sampling_sentences(joint, summary, names),
+        *doubts(fit.verdict, names.labels),
+    ]
+    by_part = {
+        name: " ".join(_intervals(joint.part(name), own, fit[name].summary(summary.attrs["prob"])))
+        for name, own in labels.items()
+    }
+    if len(set(by_part.values())) > 1:
+        sentences += [paper.about(names.of(name), text) for name, text in by_part.items()]
+    else:
+        sentences.append(by_part[fit.responses[0]])
+    sentences += [*paper.mediation_sentences(joint, names, focus), _software(joint)]
     return Methods(" ".join(sentences))
 
 
@@ -115,7 +140,7 @@ def _software(posterior: Posterior) -> str:
     """That which made the fit, which may not be what has loaded it."""
     versions = dict(item.rsplit(" ", 1) for item in posterior.idata.attrs["versions"].split(", "))
     names = {"bayeszoo": "bayeszoo", "pymc": "PyMC", "Python": "Python"}
-    if posterior.idata.attrs["sampler"] == "nuts":
+    if "nuts" in posterior.idata.attrs["sampler"].split(" and "):
         names["nutpie"] = "nutpie"
     own, pymc, python, *others = (f"{names[k]} {versions.get(k, '')}".strip() for k in names)
     libraries = listed([f"{pymc} ({references.PYMC.short})", *others])

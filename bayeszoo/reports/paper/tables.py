@@ -12,18 +12,22 @@ from bayeszoo._support.text import capitalised, percent
 from bayeszoo.data.rows import Rows
 from bayeszoo.diagnostics.intervals import KINDS, check_probability
 from bayeszoo.errors import InputError
-from bayeszoo.fitting import BaseFit, inside
+from bayeszoo.fitting import BaseFit, JointFit, inside
 from bayeszoo.models.regression.wording import interaction_reading
 from bayeszoo.observation.zeros import ZeroPart
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.summary import medians_note
 from bayeszoo.properties import Property
+from bayeszoo.reports.focus import Focus
+from bayeszoo.reports.joint import paper
+from bayeszoo.reports.joint.mediations import links_of
 from bayeszoo.reports.labels import Labels
 from bayeszoo.reports.paper.estimates import coefficients, main_ratio, ratio_readings, ratios
 from bayeszoo.reports.paper.frame import INDENT, PaperTable
 from bayeszoo.reports.paper.study import facts
 from bayeszoo.reports.paper.wording import doubts
 from bayeszoo.reports.parameter_names import Parameter
+from bayeszoo.reports.sentences.names import Names
 
 MAX_LINES = 500
 REFERENCE, OTHERS, NOT_RATIOS = "Reference", "Other parameters", "Other parameters (not ratios)"
@@ -42,6 +46,7 @@ def table(
     *,
     prob: float = 0.95,
     labels: Mapping[str, str] | None = None,
+    focus: str | None = None,
 ) -> pd.DataFrame:
     """A table for a paper: a frame of formatted cells, with a column for each fit.
 
@@ -50,9 +55,11 @@ def table(
     `bz.report(that, "table.docx")` writes it, also after rows or columns are dropped or renamed.
 
     Args:
-        fits: A fit, a list of them, or a dict of them by name.
+        fits: A fit, a list of them, or a dict of them by name. A `Joint` has a column for each
+            response, and lines for the correlations across them.
         prob: The probability inside each interval.
         labels: What to call columns, or parameters, by their names.
+        focus: A treatment in a `Joint`, whose mediation is added.
 
     Example:
         ```python
@@ -61,16 +68,20 @@ def table(
         ```
     """
     check_probability(prob)
-    named = _named(fits)
+    given = _named(fits)
+    named = {
+        column: part for name, fit in given.items() for column, part in _columns(name, fit).items()
+    }
     each = zip(named.items(), Labels.of_each(list(named.values()), labels), strict=True)
     models = [_Model(name, fit, own, prob) for (name, fit), own in each]
+    _add_what_joins(given, {model.name: model for model in models}, focus)
     has_ratios = any(model.ratios for model in models)
     rows = [*_body([model.cells(has_ratios) for model in models]), *_foot(models)]
     index = pd.Index([name for name, _, _ in rows], name="Term")
     result = PaperTable([cells for _, _, cells in rows], index, [model.header for model in models])
     result.attrs = {
         "rows": rows,
-        "notes": list(_differences(models)),
+        "notes": list(_differences(models)) if len(given) > 1 else [],
         "models": [
             {
                 "name": model.name,
@@ -101,6 +112,9 @@ class _Model:
         self.ratios = ratios(posterior, self.summary, labels.parameters)
         self.ratio = main_ratio(self.outcome, labels)
         self.facts = facts(posterior, labels, prob)
+        # What a joint fit adds to the column of one of its parts.
+        self.joint_cells: dict[_Place, str] = {}
+        self.joint_notes: list[str] = []
 
     @property
     def header(self) -> str:
@@ -127,7 +141,7 @@ class _Model:
             if parameter.reference:
                 cells[_Place(section, term, parameter.reference)] = REFERENCE
             cells[_Place(section, term, parameter.entry)] = str(estimate)
-        return cells
+        return cells | self.joint_cells
 
     def _section(self, parameter: Parameter, beside_ratios: bool) -> str:
         if not self.outcome:
@@ -158,6 +172,7 @@ class _Model:
         if self.outcome:
             yield from self._readings()
         yield from (fact.note for fact in self.facts if fact.note)
+        yield from self.joint_notes
 
     def _readings(self) -> Iterator[str]:
         assert self.outcome
@@ -203,22 +218,56 @@ def _named(fits: Any) -> dict[str, BaseFit[Any]]:
     return named
 
 
+def _columns(name: str, fit: BaseFit[Any]) -> dict[str, BaseFit[Any]]:
+    if not isinstance(fit, JointFit):
+        return {name: fit}
+    return {f"{name}, {own}" if name else own: fit[own] for own in fit.responses}
+
+
+def _add_what_joins(
+    fits: Mapping[str, BaseFit[Any]], models: Mapping[str, _Model], focus: str | None
+) -> None:
+    joints = {name: fit for name, fit in fits.items() if isinstance(fit, JointFit)}
+    is_mediated = False
+    for name, fit in joints.items():
+        parts = dict(zip(fit.responses, map(models.__getitem__, _columns(name, fit)), strict=True))
+        first, joint = parts[fit.responses[0]], inside(fit)
+        names = Names(Labels(first.labels.by_name))
+        cells = paper.correlation_cells(joint, fit.summary(first.prob), names)
+        for link in links_of(joint, focus, first.prob, names) if Focus.of(fit, focus) else ():
+            cells |= paper.mediation_cells(link)
+            parts[link.outcome].joint_notes += paper.mediation_notes(link)
+            is_mediated = True
+        for (section, term), (cell, response) in cells.items():
+            parts[response].joint_cells[_Place(section, term, "")] = cell
+    if focus is not None and not is_mediated:
+        raise InputError(
+            "A table's focus adds a mediation, so it needs a Joint in which that column predicts "
+            "both a mediator and the outcome."
+        )
+
+
 def _body(columns: list[dict[_Place, str]]) -> Iterator[tuple[str, str, list[str]]]:
     """Each row's name, place and cells. Terms come in the order that the fits first have them."""
     layout: dict[str, dict[str, dict[str, None]]] = {"": {}}
     for section, term, entry in (place for column in columns for place in column):
         layout.setdefault(section, {}).setdefault(term, {})[entry] = None
     empty = [""] * len(columns)
-    for section in sorted(layout, key=lambda section: section in (OTHERS, NOT_RATIOS)):
+    for section in sorted(layout, key=_rank):
         if section:
             yield section, "line", empty
-        place = "level" if section in (OTHERS, NOT_RATIOS) else "line"
+        place = "level" if _rank(section) else "line"
         for term, entries in layout[section].items():
             if "" not in entries:
                 yield term, "line", empty
             for entry in sorted(entries, key=bool):
                 cells = [column.get(_Place(section, term, entry), "") for column in columns]
                 yield (INDENT + entry, "level", cells) if entry else (term, place, cells)
+
+
+def _rank(section: str) -> int:
+    """Coefficients come first, and what joins several responses last."""
+    return (section in (OTHERS, NOT_RATIOS)) + 2 * section.startswith(paper.SECTIONS)
 
 
 def _foot(models: list[_Model]) -> Iterator[tuple[str, str, list[str]]]:

@@ -4,21 +4,42 @@ from typing import Any
 
 from bayeszoo._support.text import counted
 from bayeszoo.models.base import Model, is_ours
+from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.reports.document import Bullets, Code
 from bayeszoo.reports.topic import Blocks, Context, FormulaContext, OwnContext, Topic
 
+_PRIOR = "from bayeszoo import Prior\n"
+
 
 def _record(context: FormulaContext) -> Blocks:
-    design = context.design
+    data = [_rows(context.posterior)]
+    preamble, call = _definition(context.model)
+    return _reproduction(context, data, f"{preamble}\nmodel = {call}", "model, data")
+
+
+def _joint_record(context: Context[JointPosterior]) -> Blocks:
+    joint = context.posterior
+    data = [f"{name}. {_rows(joint.part(name))}" for name in joint.responses]
+    preambles, calls = zip(*map(_definition, joint.model.parts), strict=True)
+    settings = ", ".join(f"{name}={value!r}" for name, value in joint.model.settings.items())
+    preamble = "".join(dict.fromkeys([*preambles, _PRIOR * ("Prior" in settings)]))
+    arguments = "".join(f"    {argument},\n" for argument in filter(None, [*calls, settings]))
+    return _reproduction(
+        context, data, f"{preamble}\nmodel = bz.Joint(\n{arguments})", "model, data"
+    )
+
+
+def _rows(posterior: FormulaPosterior) -> str:
+    design = posterior.design
     dropped, used = (~design.complete & ~design.excluded).sum(), f"{design.complete.sum():,}"
     if "counts" in design.auxiliaries:
         used += f", which stand for {len(design.training):,}"
     if design.excluded.any():
         used += f". With no weight: {design.excluded.sum():,}"
-    if context.posterior.unscored:
-        used += f". With imputed values: {context.posterior.unscored:,}"
-    data = [f"Rows used: {used}. Dropped for missing values: {dropped:,}."]
-    return _reproduction(context, data, _definition(context.model), "model, data")
+    if posterior.unscored:
+        used += f". With imputed values: {posterior.unscored:,}"
+    return f"Rows used: {used}. Dropped for missing values: {dropped:,}."
 
 
 def _own_record(context: OwnContext) -> Blocks:
@@ -29,7 +50,9 @@ def _own_record(context: OwnContext) -> Blocks:
 
 
 def _reproduction(context: Context[Any], data: list[str], setup: str, arguments: str) -> Blocks:
-    options, attrs = context.posterior.options, context.posterior.idata.attrs
+    whole = context.posterior
+    sampled = whole.blocks[0] if isinstance(whole, JointPosterior) else whole
+    options, attrs = sampled.options, sampled.idata.attrs
     yield Bullets([*data, f"Seed: {options.seed}.", f"Fitted with {attrs['versions']}."])
     yield Code(
         f"import bayeszoo as bz\n{setup}\n"
@@ -38,8 +61,9 @@ def _reproduction(context: Context[Any], data: list[str], setup: str, arguments:
     )
 
 
-def _definition(model: Model) -> str:
-    kind, imports = type(model), "from bayeszoo import Prior\n" * ("Prior" in repr(model))
+def _definition(model: Model) -> tuple[str, str]:
+    """The lines that must come first, and the call that makes it."""
+    kind, imports = type(model), _PRIOR * ("Prior" in repr(model))
     if "kernel" in model.settings:
         imports += "from bayeszoo.kernels import *\n"
     call = repr(model)
@@ -47,11 +71,12 @@ def _definition(model: Model) -> str:
         imports += f"\n# First set {setting} to your tables, by column: {[*by_column]!r}."
         call = call.replace(f"{setting}={by_column!r}", f"{setting}={setting}")
     if is_ours(kind):
-        return f"{imports}\nmodel = bz.{call}"
+        return imports, f"bz.{call}"
     if kind.__module__ == "__main__":
-        return f"{imports}\n# First define your own class {kind.__name__}.\nmodel = {call}"
-    return f"{imports}from {kind.__module__} import {kind.__name__}\n\nmodel = {call}"
+        return f"{imports}\n# First define your own class {kind.__name__}.", call
+    return f"{imports}from {kind.__module__} import {kind.__name__}\n", call
 
 
 RECORD = Topic(_record)
+JOINT_RECORD: Topic[Any] = Topic(_joint_record)
 OWN_RECORD = Topic(_own_record)

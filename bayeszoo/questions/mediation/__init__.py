@@ -1,0 +1,1 @@
+"""Natural direct and indirect effects, from the parts of a `Joint` fit."""

@@ -1,0 +1,1 @@
+"""What a report, a table and a paragraph of methods say of several responses together."""
