@@ -28,6 +28,7 @@ nav:
   - time-series.md
   - dependence.md
   - maps-and-series.md
+  - several-outcomes.md
   - questions.md
   - own-models.md
   - coming-from.md

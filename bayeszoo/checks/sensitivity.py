@@ -17,7 +17,7 @@ from bayeszoo.diagnostics.intervals import check_probability, quantiles
 from bayeszoo.errors import InputError, listing, warn
 from bayeszoo.figures.canvas import BLUE, GREY, INK, Figure, panels, plain
 from bayeszoo.figures.forest import print_ends
-from bayeszoo.fitting import Fit, PyMCFit, inside, posterior_of
+from bayeszoo.fitting import Fit, JointFit, PyMCFit, inside, posterior_of
 from bayeszoo.formula.hypotheses import Hypothesis
 from bayeszoo.inference.sampling import warn_unless_ok
 from bayeszoo.posterior.base import Posterior
@@ -74,7 +74,7 @@ class Sensitivity(Tabular):
 
 @computation
 def sensitivity(
-    fit: Fit | PyMCFit,
+    fit: Fit | JointFit | PyMCFit,
     text: str,
     *,
     priors: Mapping[str, Mapping[str, Any]] | None = None,

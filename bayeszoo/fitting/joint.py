@@ -10,6 +10,8 @@ import xarray as xr
 
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import counted
+from bayeszoo.criticism.checks import SHARE
+from bayeszoo.criticism.dependence.responses import correlated_responses
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
 from bayeszoo.fitting.base import BaseFit, inside
@@ -48,7 +50,8 @@ class JointFit(BaseFit[JointPosterior]):
     @computation
     def verdict(self) -> Verdict:
         """Whether the draws can be trusted, with every part's findings after its response."""
-        return Verdict(merged({k: part.verdict for k, part in self._parts.items()}))
+        own = merged({response: part.verdict for response, part in self._parts.items()})
+        return Verdict((*own, *correlated_responses(self._posterior, SHARE)))
 
     @computation
     def summary(self, prob: float = 0.95, kind: str | None = None) -> pd.DataFrame:

@@ -11,7 +11,7 @@ STRATIFIED = (
     "C({0}), which takes their hazards to be proportional and tests that. With '+ C({0})' and "
     "scale='~ C({0})', a Weibull model gives each level a curve of its own"
 )
-_SEVERAL = "fit each response on its own, since a model has only one"
+_SEVERAL = "fit each response on its own, or give each a formula in bz.Joint(…)"
 _TALLIES = (
     "write the setting counts={0!r} if each row stands for so many, or sampling_weights={0!r} for "
     "a survey"

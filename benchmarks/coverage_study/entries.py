@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 import bayeszoo as bz
-from benchmarks.coverage_study import fields, tables
+from benchmarks.coverage_study import fields, joint, tables
 from benchmarks.coverage_study.answers import (
     AMOUNTS,
     CLASSES,
@@ -200,6 +200,7 @@ ENTRIES = {
         NUMBERS,
         effects={"u": "site"},
     ),
+    **joint.ENTRIES,
     "meta-analysis": Entry(
         "`se`, 10 studies",
         bz.Linear(SITES, se="se"),

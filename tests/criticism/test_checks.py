@@ -13,6 +13,7 @@ from tests.helpers import codes, message
 
 ROOT = Path(__file__).parents[2]
 CODES = {code for check in CHECKS for code in (check.codes or "").split()}
+CODES.add("correlated_responses")  # which is of a whole Joint, and not of one response
 
 
 def test_the_checks_stay_within_the_budget_of_false_alarms():

@@ -198,7 +198,7 @@ def _reparameterised(
 
 
 def _standard_variables(problem: Problem) -> list[Tensor]:
-    found, left = [], problem.standard
+    found, left = list[Tensor](), problem.standard
     while left:
         found.append(problem.model.free_RVs[-1 - len(found)])
         left -= _size(found[-1])

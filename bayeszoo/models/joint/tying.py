@@ -22,6 +22,7 @@ TO_BE_TIED = (
     | Property.RANDOM_SAMPLE
     | Property.COMPLETE_TABLE
     | Property.EXACT_PREDICTORS
+    | Property.ONE_COMPONENT
 )
 
 

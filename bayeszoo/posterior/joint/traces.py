@@ -1,6 +1,6 @@
 """From one trace of several parts to each part's own, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from hashlib import sha256
 
 import xarray as xr
@@ -30,7 +30,7 @@ def own_draws(response: str, group: xr.Dataset) -> xr.Dataset:
 
 def side_by_side(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
     """The parts' draws in one group."""
-    variables, coords = {}, {}
+    variables, coords = dict[Hashable, xr.Variable](), dict[Hashable, xr.DataArray]()
     for response, group in groups.items():
         names = {*group.variables, *group.dims}.difference(SAMPLE_DIMS)
         renamed = group.rename({name: name_among(response, name) for name in names})
