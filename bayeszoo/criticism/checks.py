@@ -144,7 +144,6 @@ CHECKS = [
     _of_table(hazards.median_not_reached, "median_not_reached", response=Times),
     _of_table(identifiability.few_groups, "few_groups", P.REGRESSION),
     _of_table(empty_areas, "empty_areas", _LINEAR),
-    _of_table(identifiability.few_people, "few_people", P.REGRESSION),
     Check(_coarse_integral, None, unless=P.EXACT_PREDICTORS),
     # Also where the draws have failed, since a coarse lattice may be why.
     Check(_coarse_lattices, None, P.REGRESSION, needs_draws=False),

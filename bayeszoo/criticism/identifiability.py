@@ -2,28 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from itertools import combinations, compress
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.criticism.case import Case
 from bayeszoo.data.design import Design
 from bayeszoo.data.redundancy import collinear, redundant, separating_labels
 from bayeszoo.errors import listing
-from bayeszoo.findings import Finding, changes_interval
-from bayeszoo.observation.unstructured import VISIT
+from bayeszoo.findings import Finding
 from bayeszoo.posterior.estimates import distances_from_mode
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.terms.group import Group
-from bayeszoo.terms.unstructured import Unstructured
 
 # The spread of so few groups is known mostly from its prior.
 FEW_GROUPS = 4
-# With this many people for each visit, intervals under `unstr()` are at most a tenth too narrow.
-PEOPLE_PER_VISIT = 10
 # The skewness at which a slope's mode is worth finding.
 SKEWED = 0.25
 # Standard errors between a slope's mean and its mode. They are measured ever more exactly, as long
@@ -164,37 +159,3 @@ def few_groups(case: Case) -> Iterator[Finding]:
             f"interval of any mean over their population.{'' if has_chosen_prior else remedy}",
             note=has_chosen_prior,
         )
-
-
-def few_people(case: Case) -> Iterator[Finding]:
-    """An effect that visits share is weighted by their covariance, which few people overfit.
-
-    In simulations at a correlation of 0.64, with 2 to 8 visits and 12 to 80 people, its interval
-    should have been about 1 + visits / people times as wide.
-    """
-    design = case.design
-    for term in design.special_of(Unstructured):
-        visits = len(term.visits)
-        people = len(design.training) / visits
-        if people < PEOPLE_PER_VISIT * visits and (shared := _shared_by_visits(design)):
-            widening = 1 + visits / people
-            yield Finding(
-                "few_people",
-                f"Few people: {term.label} has about {people:.0f} at each of {visits} visits, so "
-                f"intervals for what the visits share ({listing(shared)}) may need to be "
-                f"{widening - 1:.0%} wider. Cross such terms with C({term.visit.source}), or use "
-                f"(1 | {term.person.source}) in its place.",
-                note=not changes_interval(widening),
-            )
-
-
-def _shared_by_visits(design: Design) -> list[str]:
-    """The labels of the columns whose part at some visit has no coefficient of its own."""
-    rows, intercept = design.training, ["Intercept"] * design.formula.intercept
-    columns = np.c_[np.ones((len(rows), len(intercept))), rows.predictors]
-    columns /= np.linalg.norm(columns, axis=0).clip(np.finfo(float).tiny)
-    span, is_shared = scipy.linalg.orth(columns), np.zeros(columns.shape[1], bool)
-    for visit in np.unique(rows.arrays[VISIT]):
-        parts = columns * (rows.arrays[VISIT] == visit)[:, None]
-        is_shared |= np.linalg.norm(parts - span @ (span.T @ parts), axis=0) > 1e-6
-    return list(compress([*intercept, *design.labels], is_shared))

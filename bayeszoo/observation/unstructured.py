@@ -5,11 +5,19 @@
 A person who missed some visits has the rows and columns of the others, which is exact where visits
 are missing at random.
 
-R has the prior under which each correlation is uniform, however many visits there are: it is the
-correlation matrix of an inverse Wishart with one more degree of freedom than visits (Barnard,
-McCulloch and Meng 2000). So R⁻¹, scaled to a unit diagonal, is LKJ(1), and is built from
-independent partial correlations (Lewandowski, Kurowicka and Joe 2009). LKJ(1) on R itself would
-pull strong correlations well towards zero, and the standard deviations down with them.
+An effect that the visits share is weighted by the inverse of that covariance. Under a vague prior,
+be it inverse Wishart or LKJ, the weights fit the noise of a few people, and the effect's interval
+is far too narrow. So the prior leans to a simple pattern, whose three numbers are inferred. Over p
+visits, with z = artanh of the partial correlation of two visits given those between them,
+
+    δⱼ₊₁ − δⱼ = growth / (p − 1) + 0.1 t,
+    z = neighbours + 0.3 t,           for visits that are next to each other,
+    z = (lasting + 0.5 t) / lag,      for the rest.
+
+Any such z make a valid R (Joe 2006). With `lasting` at 0 the pattern is AR(1), and near the
+correlation itself it is about that of a random intercept. Each t is a Student's t of its own, whose
+tails let the data overrule the pattern. The first visit is often a baseline, unlike the others, so
+its t are three times as wide. The scales were chosen by the coverage of simulated trials.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +30,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-import scipy
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
@@ -39,9 +46,12 @@ from bayeszoo.properties import Property
 PERSON, VISIT = "visits_person", "visits_visit"
 # The reported variables. Correlations are in the order of `np.triu_indices`.
 SD, COR = "visits_sd", "visits_cor"
-SPREAD, SHARES = "_visits_spread", "_visits_partial"  # those that are sampled
-# The prior standard deviation of each visit's log sd, before they are centred on log(sigma).
-LOG_SPREAD = 1.0
+# Those that are sampled. The z are in order of lag, and then of visit.
+PATTERN, STEPS, PARTIAL = "_visits_pattern", "_visits_steps", "_visits_partial"
+PATTERN_SDS = (1.0, 1.0, 0.6)  # of growth, neighbours and lasting
+STEP_SCALE, NEIGHBOUR_SCALE, LASTING_SCALE = 0.1, 0.3, 0.5
+TAILS = 3  # degrees of freedom
+FIRST_VISIT_WIDENING = 3
 CACHED_PATTERNS = 64
 
 
@@ -53,12 +63,11 @@ class UnstructuredNoise(Wrapper):
     visits: Sequence[str]
 
     properties = Property.TRUE_LIKELIHOOD | Property.PLAIN_LIKELIHOOD | Property.EXACT_RESPONSE
-    keeps_concavity = True
 
     @property
     def variables(self) -> dict[str, list[Reported]]:
         names, column = self.visits, self.column
-        spread = f"sigma × LogNormal(mu=0, sigma={LOG_SPREAD:g}), centred over the visits"
+        spread = "sigma × factors that lean to a steady trend over the visits, with Student-t tails"
         pairs = combinations(names, 2)
         deviations = [
             Reported(
@@ -66,12 +75,12 @@ class UnstructuredNoise(Wrapper):
             )
             for a in names
         ]
-        even = "Uniform(lower=-1, upper=1), jointly as under an inverse Wishart"
+        leaning = "leaning to a pattern by lag, with Student-t tails"
         all_pairs = "each correlation between visits"
         correlations = [
             Reported(
                 f"cor({a}, {b} | {column})",
-                even,
+                leaning,
                 all_pairs,
                 "Correlation of visits",
                 f"{a} and {b}",
@@ -96,14 +105,20 @@ class UnstructuredNoise(Wrapper):
 
     def declare(self, scales: Parameters) -> dict[str, Tensor]:
         size = len(self.visits)
-        contrasts = pm.Normal(SPREAD, 0.0, LOG_SPREAD, shape=size - 1)
-        sd = pm.Deterministic(SD, scales["sigma"] * pt.exp(contrasts @ scipy.linalg.helmert(size)))
-        first, second = np.triu_indices(size, 1)
-        shape = (size - first) / 2
-        root = inverse_root(pm.Beta(SHARES, shape, shape), size)[:, ::-1]
-        root /= pt.sqrt((root**2).sum(axis=0))
-        correlations = root.T @ root
-        pm.Deterministic(COR, correlations[first, second])
+        lag, is_first = np.array([(k, j == 0) for k in range(1, size) for j in range(size - k)]).T
+        widening = np.where(is_first, FIRST_VISIT_WIDENING, 1)
+        growth, neighbours, lasting = pm.Normal(PATTERN, 0.0, np.array(PATTERN_SDS))
+
+        step_scales = STEP_SCALE * widening[lag == 1]
+        steps = pm.StudentT(STEPS, TAILS, mu=growth / (size - 1), sigma=step_scales)
+        logs = np.tri(size, size - 1, -1) @ steps
+        sd = pm.Deterministic(SD, scales["sigma"] * pt.exp(logs - logs.mean()))
+
+        usual = neighbours * (lag == 1) + lasting * ((lag > 1) / lag)
+        partial_scales = np.where(lag == 1, NEIGHBOUR_SCALE, LASTING_SCALE / lag) * widening
+        root = _root(pm.StudentT(PARTIAL, TAILS, mu=usual, sigma=partial_scales), size)
+        correlations = root @ root.T
+        pm.Deterministic(COR, correlations[np.triu_indices(size, 1)])
         return {"visits_covariance": correlations * sd * sd[:, None]}
 
     def predictor(self, rowwise: Predictor, history: Rows, values: Mapping[str, Any]) -> Predictor:
@@ -120,13 +135,21 @@ class UnstructuredNoise(Wrapper):
         )
 
 
-def inverse_root(shares: Tensor, size: int) -> Tensor:
-    """The inverse Cholesky factor of the matrix with the partial correlations 2 × `shares` − 1."""
-    first, second = np.triu_indices(size, 1)
-    partial = pt.set_subtensor(pt.zeros((size, size))[second, first], 2 * shares - 1)
-    # Each entry of the factor takes its share of what those to its left have left.
-    left = pt.exp(pt.log1p(-(partial**2)) @ np.triu(np.full((size, size), 0.5), 1))
-    return pt.linalg.solve_triangular((partial + np.eye(size)) * left, pt.eye(size), lower=True)
+def _root(partial: Tensor, size: int) -> Tensor:
+    """The Cholesky factor of the correlations that have these z, by Levinson's recursion.
+
+    As weights on the visits, `later` and `earlier` are the standardised residuals of the two ends
+    of each run of visits, given the rest of the run. Runs that start at the first make the inverse.
+    """
+    later = earlier = pt.as_tensor(np.eye(size))
+    inverse, start = [later[0]], 0
+    cosh, sinh = pt.cosh(partial)[:, None], pt.sinh(partial)[:, None]
+    for runs in range(size - 1, 0, -1):
+        c, s = cosh[start : start + runs], sinh[start : start + runs]
+        later, earlier = c * later[1:] - s * earlier[:-1], c * earlier[:-1] - s * later[1:]
+        inverse.append(later[0])
+        start += runs
+    return pt.linalg.solve_triangular(pt.stack(inverse), pt.eye(size), lower=True)
 
 
 def rows_by_person(people: Array, visits: Array, size: int) -> Array:

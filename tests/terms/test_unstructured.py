@@ -8,8 +8,9 @@ from scipy import stats
 
 import bayeszoo as bz
 from bayeszoo._support.runtime import Runtime
+from bayeszoo.observation.unstructured import correlation_matrices
 from bayeszoo.samplers.target import Target
-from tests.helpers import assert_same_density, codes, log_likelihood, message
+from tests.helpers import assert_same_density, log_likelihood
 
 MMRM = bz.Linear(
     "bdi ~ pre + treatment * C(month) + unstr(month, by=id)", baseline={"treatment": "TAU"}
@@ -54,7 +55,7 @@ def test_the_likelihood_is_that_of_the_joint_normal():
 
     design = LEVEL.design(table)
     target = Target(LEVEL.problem(design, design.training), Runtime(1, False))
-    point = np.random.default_rng(0).normal(0, 0.5, (1, 11))
+    point = np.random.default_rng(0).normal(0, 0.5, (1, target.size))
     drawn = {name: values[0] for name, values in target.named(point).items()}
     joint = stats.multivariate_normal(
         cov=covariance(table, drawn["visits_sd"], drawn["visits_cor"])
@@ -69,10 +70,18 @@ def test_the_change_of_coordinates_leaves_the_posterior_as_it_is(sigma):
     assert_same_density(bz.Linear(LEVEL.formula, sigma=sigma), patchy())
 
 
-def test_each_correlation_is_uniform_before_the_data():
+def test_the_prior_is_of_partial_correlations_given_the_visits_between():
     draws = LEVEL.prior_draws(LEVEL.design(patchy()), 4000, np.random.default_rng(0))
-    tests = stats.kstest(draws["visits_cor"], stats.uniform(-1, 2).cdf, axis=0)
-    assert tests.pvalue.min() > 1e-3
+    matrices = correlation_matrices(draws["visits_cor"], 4)
+    # Each is a normal pattern plus a Student's t, by (first visit, lag).
+    scales = {(0, 1): (1, 0.9), (2, 1): (1, 0.3), (1, 2): (0.3, 0.25), (0, 3): (0.2, 0.5)}
+    rng = np.random.default_rng(1)
+    for (first, lag), (pattern, own) in scales.items():
+        run = slice(first, first + lag + 1)
+        precision = np.linalg.pinv(matrices[:, run, run], 0)
+        partial = -precision[:, 0, -1] / np.sqrt(np.abs(precision[:, 0, 0] * precision[:, -1, -1]))
+        expected = np.tanh(rng.normal(0, pattern, 40_000) + own * rng.standard_t(3, 40_000))
+        assert stats.ks_2samp(partial, expected).pvalue > 1e-3
 
 
 def test_missed_visits_are_the_joint_normals_conditionals():
@@ -219,13 +228,3 @@ def test_a_baseline_that_has_no_noise_is_refused(start):
     table["change"] = table["y"] - table["first"]
     with pytest.raises(bz.InputError, match="no noise to estimate at visit = 0"):
         bz.fit(bz.Linear(f"{start} + C(visit) + unstr(visit, by=id)"), table)
-
-
-@pytest.mark.filterwarnings("ignore::bayeszoo.VerdictWarning")
-def test_few_people_put_in_doubt_only_what_the_visits_share(fit):
-    table = patchy(16).assign(arm=lambda t: t["id"] % 2, age=lambda t: t["id"] ** 2)
-    model = bz.Linear("y ~ age + arm * C(visit) + unstr(visit, by=id)")
-    few = bz.fit(model, table, draws=200, seed=1)
-    assert "share ('age') may need to be 29% wider" in message(few, "few_people")
-    assert "few_people" in {finding.code for finding in few.verdict.concerns}
-    assert "few_people" not in codes(fit)

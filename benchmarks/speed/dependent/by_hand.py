@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from scipy import linalg
 
 from dependent.tables import kinship, new_york_table
 
@@ -125,19 +124,33 @@ def second_order(table, columns):
 
 
 def visits(table, columns):
-    """Nobody missed one. The correlations are an inverse Wishart's, by Bartlett's decomposition."""
+    """Nobody missed one."""
     rows = table.assign(row=range(len(table))).pivot(index="Subject", columns="age", values="row")
-    rows, size = rows.to_numpy(), rows.shape[1]
-    factors = pt.exp(pm.Normal("_spread", shape=size - 1) @ linalg.helmert(size))
-    sd = pm.Deterministic("visits_sd", columns.scale("sigma") * factors)
-    root = pt.diag(pt.sqrt(pm.ChiSquared("_diagonal", size + 1 - np.arange(size))))
-    root = root[np.tril_indices(size, -1)].set(pm.Normal("_below", shape=size * (size - 1) // 2))
-    inverse = pt.linalg.solve_triangular(root, pt.eye(size), lower=True)
-    inverse /= pt.sqrt((inverse**2).sum(axis=0))
-    correlations = inverse.T @ inverse
-    pm.Deterministic("visits_cor", correlations[np.triu_indices(size, 1)])
-    mean = columns.fixed_part()[0][rows]
-    pm.MvNormal("y", mean, correlations * sd * sd[:, None], observed=columns.y[rows])
+    rows = rows.to_numpy()
+    covariance = visit_covariance(rows.shape[1], columns.scale("sigma"))
+    pm.MvNormal("y", columns.fixed_part()[0][rows], covariance, observed=columns.y[rows])
+
+
+def visit_covariance(size, sigma):
+    """Each correlation follows from its partial one, and from those at shorter lags."""
+    growth, neighbours, lasting = pm.Normal("_pattern", 0, np.array([1, 1, 0.6]))
+    widening = np.r_[3, np.ones(size - 2)]
+    steps = pm.StudentT("_steps", 3, mu=growth / (size - 1), sigma=0.1 * widening)
+    logs = pt.concatenate([[0], steps.cumsum()])
+    sd = pm.Deterministic("visits_sd", sigma * pt.exp(logs - logs.mean()))
+    cor = pt.eye(size)
+    for lag in range(1, size):
+        usual, scale = (neighbours, 0.3) if lag == 1 else (lasting / lag, 0.5 / lag)
+        z = pm.StudentT(f"_lag_{lag}", 3, mu=usual, sigma=scale * widening[: size - lag])
+        for i in range(size - lag):
+            j, value = i + lag, pt.tanh(z[i])
+            if lag > 1:
+                across = cor[i + 1 : j][:, [i, j]]
+                known = across.T @ pt.linalg.solve(cor[i + 1 : j, i + 1 : j], across)
+                value = known[0, 1] + value * pt.sqrt((1 - known[0, 0]) * (1 - known[1, 1]))
+            cor = cor[[i, j], [j, i]].set(value)
+    pm.Deterministic("visits_cor", cor[np.triu_indices(size, 1)])
+    return cor * sd * sd[:, None]
 
 
 def relatives(table, columns):
