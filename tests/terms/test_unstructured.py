@@ -120,14 +120,14 @@ def test_a_trial_with_dropout_agrees_with_nlme(fit):
 
 
 def test_the_trial_agrees_with_a_hand_written_model(fit):
-    # In PyMC under nutpie, with the inverse Wishart by Bartlett's decomposition.
+    # By importance sampling in NumPy (40,000 effective draws), with flat slopes integrated out.
     gaps = bz.contrasts(fit, "treatment", by="month")["estimate"]
-    assert gaps.tolist() == pytest.approx([-3.912, -3.477, -2.652, -1.091], abs=0.25)
+    assert gaps.tolist() == pytest.approx([-3.962, -3.549, -2.735, -1.157], abs=0.25)
     means = fit.summary()["mean"]
     deviations, correlations = (means.filter(like=start).tolist() for start in ("sd(", "cor("))
-    assert deviations == pytest.approx([8.459, 9.502, 9.430, 8.832], abs=0.08)
+    assert deviations == pytest.approx([8.504, 9.480, 9.368, 8.949], abs=0.08)
     assert correlations == pytest.approx(
-        [0.6377, 0.6626, 0.6180, 0.7064, 0.6284, 0.7102], abs=0.008
+        [0.6443, 0.6643, 0.6115, 0.7141, 0.6241, 0.7201], abs=0.008
     )
 
 
