@@ -52,6 +52,7 @@ PATTERN_SDS = (1.0, 1.0, 0.6)  # of growth, neighbours and lasting
 STEP_SCALE, NEIGHBOUR_SCALE, LASTING_SCALE = 0.1, 0.3, 0.5
 TAILS = 3  # degrees of freedom
 FIRST_VISIT_WIDENING = 3
+JITTER = 1e-10  # or about one prior draw in a thousand would be singular, to rounding
 CACHED_PATTERNS = 64
 
 
@@ -117,7 +118,8 @@ class UnstructuredNoise(Wrapper):
         usual = neighbours * (lag == 1) + lasting * ((lag > 1) / lag)
         partial_scales = np.where(lag == 1, NEIGHBOUR_SCALE, LASTING_SCALE / lag) * widening
         root = _root(pm.StudentT(PARTIAL, TAILS, mu=usual, sigma=partial_scales), size)
-        correlations = root @ root.T
+        root /= pt.sqrt((root**2).sum(axis=1, keepdims=True))  # against rounding
+        correlations = (1 - JITTER) * root @ root.T + JITTER * np.eye(size)
         pm.Deterministic(COR, correlations[np.triu_indices(size, 1)])
         return {"visits_covariance": correlations * sd * sd[:, None]}
 

@@ -73,13 +73,14 @@ def test_the_change_of_coordinates_leaves_the_posterior_as_it_is(sigma):
 def test_the_prior_is_of_partial_correlations_given_the_visits_between():
     draws = LEVEL.prior_draws(LEVEL.design(patchy()), 4000, np.random.default_rng(0))
     matrices = correlation_matrices(draws["visits_cor"], 4)
+    assert np.linalg.eigvalsh(matrices).min() > 1e-11
     # Each is a normal pattern plus a Student's t, by (first visit, lag).
     scales = {(0, 1): (1, 0.9), (2, 1): (1, 0.3), (1, 2): (0.3, 0.25), (0, 3): (0.2, 0.5)}
     rng = np.random.default_rng(1)
     for (first, lag), (pattern, own) in scales.items():
         run = slice(first, first + lag + 1)
-        precision = np.linalg.pinv(matrices[:, run, run], 0)
-        partial = -precision[:, 0, -1] / np.sqrt(np.abs(precision[:, 0, 0] * precision[:, -1, -1]))
+        precision = np.linalg.inv(matrices[:, run, run])
+        partial = -precision[:, 0, -1] / np.sqrt(precision[:, 0, 0] * precision[:, -1, -1])
         expected = np.tanh(rng.normal(0, pattern, 40_000) + own * rng.standard_t(3, 40_000))
         assert stats.ks_2samp(partial, expected).pvalue > 1e-3
 
