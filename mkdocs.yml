@@ -22,6 +22,7 @@ nav:
   - index.md
   - models.md
   - studies.md
+  - survival.md
   - curves-and-groups.md
   - nonlinear.md
   - shrinkage.md

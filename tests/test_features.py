@@ -62,6 +62,8 @@ FEATURES = {
     "multiple_imputation": bz.Linear("y ~ x + patchy", impute="multiple"),
     "shrinkage": bz.Ridge("y ~ x + error"),
     "survival": bz.Survival("y ~ x", event="seen"),
+    "strata": bz.Survival("y ~ x + strata(dose > 0)", event="seen"),
+    "causes": bz.Survival("y ~ x", event="dose", causes=[1, 2], censored=0),
     "working_likelihood": bz.Quantile("y ~ x"),
     "classes": bz.Logistic("seen ~ x"),
     # A call that takes a fit gets that of the first part.
@@ -79,6 +81,7 @@ _NOT_FIXED = {
         "groups me me_groups mm covariance car latent_ar s te gp mo rw joint"
     )
 }
+_NOT_FIXED |= {"rules out strata|only for Survival": "strata"}
 # For the calls that take a formula, and no model.
 _NO_SETTING = {"only a regression .* can be told": "car", r"rules out ar\(time\)": "latent_ar"}
 _NOT_TRUE = {
@@ -99,7 +102,7 @@ REFUSED = {
             "groups", "me_groups", "mm", "covariance", "car", "joint"
         )
     },
-    "survival_curves": {"needs a fit of bz.Survival": all_but("survival")},
+    "survival_curves": {"needs a fit of bz.Survival": all_but("survival", "strata", "causes")},
     "classification": {"needs a model of classes": all_but("classes")},
     "compare_models": _NOT_TRUE,
     "log_evidence": _NOT_TRUE | _NOT_COMPLETE,
@@ -113,7 +116,7 @@ REFUSED = {
     },
     "contrasts, standardised": {
         "noise that is added to the mean": (
-            "zeros latent_ar trials survival working_likelihood classes"
+            "zeros latent_ar trials survival strata causes working_likelihood classes"
         ),
         "independent noise": "ar ar2 unstr",
         "single responses": "se",
@@ -191,6 +194,10 @@ class Case:
     def first_part(self):
         return self.model["y"] if isinstance(self.model, bz.Joint) else self.model
 
+    def label(self, name):
+        """The first, where each cause or component has its own."""
+        return next(k for k in self.fit.summary().index if k.partition(" | ")[0] == name)
+
     @cached_property
     def file(self):
         return bz.save(self.fit, Path("fit.nc").absolute())
@@ -253,11 +260,13 @@ CALLS = {
         c.fit, "x", values=(0, 1), scale="standardised"
     ),
     "mediation": _mediation,
-    "hypothesis": lambda c: bz.hypothesis(c.fit, "2 * x > 0"),
-    "sensitivity": lambda c: bz.sensitivity(c.fit, "x").table[["estimate", "lower", "upper"]],
+    "hypothesis": lambda c: bz.hypothesis(c.fit, f"2 * `{c.label('x')}` > 0"),
+    "sensitivity": lambda c: bz.sensitivity(c.fit, c.label("x")).table[
+        ["estimate", "lower", "upper"]
+    ],
     "effects": lambda c: bz.effects(c.fit),
     "partial_dependence": lambda c: bz.partial_dependence(c.fit, "x", points=2),
-    "expectation": lambda c: bz.expectation(c.fit, lambda draws: draws["Intercept"]),
+    "expectation": lambda c: bz.expectation(c.fit, lambda draws: draws[c.label("Intercept")]),
     "decide": lambda c: bz.decide(c.fit, "absolute"),
     "decide, on rows": lambda c: bz.decide(c.fit, lambda a, truth: 1.0 * (a != truth), ROWS),
     "components": lambda c: bz.components(c.fit, ROWS),
@@ -314,6 +323,7 @@ def least_work(monkeypatch, tmp_path):
 
 
 # A field takes seconds to fit again, so CI leaves out most of the calls that refit one.
+RARELY = {"me_groups", "strata", "causes"}
 FIELDS = {"car", "gp", "latent_ar"}
 REFITTING = {"bayes_factor", "bayes_factor, null", "sensitivity", "report, focus", "tune"}
 
@@ -321,7 +331,7 @@ REFITTING = {"bayes_factor", "bayes_factor, null", "sensitivity", "report, focus
 def _is_in_ci(feature, call):
     if call == "mediation":  # which fits each feature anew
         return feature in ("plain", "counts", "working_likelihood")
-    return feature != "me_groups" and (feature not in FIELDS or call not in REFITTING)
+    return feature not in RARELY and (feature not in FIELDS or call not in REFITTING)
 
 
 @pytest.mark.parametrize(

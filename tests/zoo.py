@@ -42,6 +42,7 @@ def zoo_table(rows=120, seed=0):
         entry=entry,
         time=np.minimum(entry + lifetime, end),
         died=entry + lifetime < end,
+        ending=np.where(entry + lifetime < end, np.where(is_zero, "cure", "death"), "open"),
         litter=rng.binomial(trials, rng.beta(3 * special.expit(eta), 3 * special.expit(-eta))),
     )
 
@@ -123,6 +124,19 @@ def weibull(p, d):
     return at_exit - times.logsf(d["entry"])
 
 
+def stratified(p, d):
+    named = {label.replace("strata(g)", "g"): value for label, value in p.items()}
+    return weibull(named | {"scale": np.array([p[f"scale | {g}"] for g in d["g"]])}, d)
+
+
+def competing(p, d):
+    total = 0
+    for cause in ("cure", "death"):
+        own = {label.removesuffix(f" | {cause}"): value for label, value in p.items()}
+        total += weibull(own, d.assign(died=d["ending"] == cause, entry=0))
+    return total
+
+
 def cox(p, d):
     log_time, shapes = np.log(d["time"]), np.array([p[f"shape_{k}"] for k in range(1, 7)])
     knots = np.quantile(log_time[d["died"]], np.arange(1, 6) / 6)
@@ -193,6 +207,11 @@ LATER = {
     ),
     "weibull": Member(bz.Survival("time ~ x + g", event="died", entry="entry"), weibull),
     "cox": Member(bz.Survival("time ~ x + g", event="died", distribution="cox"), cox),
+    "strata": Member(bz.Survival("time ~ x + strata(g)", event="died", entry="entry"), stratified),
+    "causes": Member(
+        bz.Survival("time ~ x + g", event="ending", causes=["cure", "death"], censored="open"),
+        competing,
+    ),
 }
 REGRESSIONS |= LATER
 MODELS = {name: member.model for name, member in REGRESSIONS.items()} | {

@@ -161,8 +161,7 @@ def _simulations(model: Model, design: Design, runs: list[Options]) -> Iterator[
     rng = np.random.default_rng([runs[0].seed, 2])
     draws = model.prior_draws(design, len(runs), rng)
     predictor = model.predictor(design, draws) if model.has(Property.PARAMETRIC) else None
-    for position, simulated in enumerate(model.simulate(design, draws, design.training, rng)):
-        rows = design.response.observing(design.training, simulated)
+    for position, rows in enumerate(model.simulated_rows(design, draws, rng)):
         truth, total = {name: values[[position]] for name, values in draws.items()}, None
         if predictor:
             # A fit that ignored the data would rank every parameter uniformly, but not this.

@@ -287,8 +287,10 @@ def _add_population(command: argparse.ArgumentParser, scales: str) -> None:
     command.add_argument("--rows", metavar="DATA", help="a table to average over")
     command.add_argument("--weights", metavar="COLUMN", help="a column of those rows, or equal")
     command.add_argument("--scale", help=scales)
-    command.add_argument("--quantity", help="of a survival fit: median, survival or rmst")
-    command.add_argument("--time", type=float, help="the time that survival and rmst are taken to")
+    command.add_argument(
+        "--quantity", help="of a survival fit: median, survival, rmst or incidence"
+    )
+    command.add_argument("--time", type=float, help="the time that the last three are taken to")
     command.add_argument(
         "--threshold", type=_threshold, metavar="X[,Y]", help="adds its probability"
     )

@@ -1,5 +1,6 @@
 """Checks of times to an event: that hazards are proportional, and that the median was reached."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,12 +8,19 @@ from scipy import special
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.criticism.case import Case
+from bayeszoo.data.counterfactuals import has_levels
+from bayeszoo.data.hazards.baselines import CAUSE, TimesByBaseline, strata_of
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import entries, kaplan_meier, recorded_times, typical_times
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
+from bayeszoo.formula.functions import FACTOR_FUNCTIONS
+from bayeszoo.formula.operators import Term
 from bayeszoo.formula.terms import term_label
+from bayeszoo.models.survival.predictor import BaselinesPredictor
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.properties import Property
+from bayeszoo.terms.strata import MAX_STRATA, strata_in
 
 DRAWS = 100
 # A log hazard ratio per standard deviation that drifts by less over the follow-up does no harm,
@@ -33,42 +41,99 @@ def median_not_reached(case: Case) -> Iterator[Finding]:
 
 
 def non_proportional_hazards(case: Case) -> Iterator[Finding]:
-    design = case.design
-    if (
-        not design.labels or case.outcome.family.parameter_formulas
-    ):  # one for the scale bends the hazards
+    """Each cause's hazard is tested, within each stratum."""
+    design, family = case.design, case.outcome.family
+    if "scale" in family.parameter_formulas:  # which bends the hazards
         return
-    rows = design.training
-    x = (rows.predictors - design.means) / design.scales
-    score, information = drift_score(x, *drift_test_inputs(case.posterior))
-    spans, drifting = design.terms.layout.term_columns, {}
-    for term, span in zip(design.formula.terms, spans, strict=True):
-        drift = np.linalg.pinv(information[np.ix_(span, span)], hermitian=True) @ score[span]
-        p_value = special.chdtrc(len(span), max(drift @ score[span], 0))
-        is_clear = p_value < case.false_alarms / len(spans)
-        if is_clear and np.abs(drift).max() > MIN_DRIFT:
-            drifting[term_label(term)] = np.abs(drift).max()
+    strata = strata_in(design)
+    spans = dict(zip(design.formula.terms, design.terms.layout.term_columns, strict=True))
+    if strata:
+        del spans[(strata.by,)]
+    if not any(spans.values()):
+        return
+    x = (design.training.predictors - design.means) / design.scales
+    endings = [family.label_ending(name) for name in design.all_terms]
+    # A stratum's own columns are constant among those at risk, and would add only rounding.
+    x *= np.isin(np.arange(x.shape[1]), np.concatenate([*spans.values()]))
+    drifting, worst = {}, dict[Term, float]()
+    for cause, ending in enumerate(endings):
+        score, information = _score(np.sum([*_sums_by_stratum(case.posterior, x, cause)], axis=0))
+        for term, span in spans.items():
+            drift = np.linalg.pinv(information[np.ix_(span, span)], hermitian=True) @ score[span]
+            p_value = special.chdtrc(len(span), max(drift @ score[span], 0))
+            is_clear = p_value < case.false_alarms / len(spans) / len(endings)
+            if is_clear and (size := np.abs(drift).max()) > MIN_DRIFT:
+                drifting[term_label(term) + ending] = size
+                worst[term] = max(size, worst.get(term, 0))
     if drifting:
         yield Finding(
             "non_proportional_hazards",
             f"Hazards are not proportional: the effect of {listing(drifting, 5)} changes over "
             "time. One ratio is then only an average over this follow-up, and the curves are "
-            "wrong early or late. Try distribution='lognormal', or a Weibull with scale='~ x'.",
+            f"wrong early or late. {_remedy(case, sorted(worst, key=lambda term: -worst[term]))}",
             note=max(drifting.values()) < HARMFUL_DRIFT,
         )
 
 
-def drift_test_inputs(posterior: FormulaPosterior) -> tuple[Array, Array, Array, Array]:
+def _remedy(case: Case, terms: list[Term]) -> str:
+    design = case.design
+    if formula := next(filter(None, (_stratified(case, term) for term in terms)), None):
+        return (
+            f"Give each level a baseline of its own, with the formula {formula!r}, and compare "
+            "their curves. Or try distribution='lognormal'."
+        )
+    if isinstance(design.response, TimesByBaseline):
+        return "Try distribution='lognormal', or cut the column into bands within strata()."
+    return (
+        "Try distribution='lognormal', a Weibull with scale='~ x', or cut the column into bands "
+        "for strata()."
+    )
+
+
+def _stratified(case: Case, term: Term) -> str | None:
+    """The formula with this term as its strata, if it is a factor that can be."""
+    design, (factor, *others) = case.design, term
+    column = factor.arguments[0] if factor.function in FACTOR_FUNCTIONS else factor
+    if others or strata_in(design) or not (column.is_column and has_levels(design, column.label)):
+        return None
+    if not (design.formula.intercept and case.posterior.has(Property.EXACT_PREDICTORS)):
+        return None
+    if design.used[column.label].nunique() > MAX_STRATA:
+        return None
+    text, strata = case.posterior.model.formula, f"strata({column.source})"
+    alone = rf"(?<=[~+])(\s*){re.escape(factor.source)}(?=\s*(\+|$))(?![^(]*\))"
+    swapped, count = re.subn(alone, lambda match: match[1] + strata, text)
+    if count == 1 and not set("*./^") & set(text):
+        return swapped
+    return f"{text} - {factor.source} + {strata}"  # where it is not simply one of a sum
+
+
+def _sums_by_stratum(posterior: FormulaPosterior, x: Array, cause: int) -> Iterator[Array]:
+    rows = posterior.design.training
+    for code in range(strata_of(rows).max() + 1):
+        own = rows[is_inside := strata_of(rows) == code]
+        is_own = own.arrays.get(CAUSE, np.isfinite(own.arrays["until"])) == cause + 1
+        if is_own.any():
+            risks, exits, _, entry = drift_test_inputs(posterior, own, cause)
+            yield _sums(x[is_inside], risks, exits, is_own, entry)
+
+
+def drift_test_inputs(
+    posterior: FormulaPosterior, rows: Rows | None = None, cause: int = 0
+) -> tuple[Array, Array, Array, Array]:
     """Each row's relative hazard, its exit, whether that is an event, and its entry.
 
     Intervals and heavy ties leave the order of events unknown, so it is drawn under the model. On
     the scale of the baseline's cumulative hazard, a row's wait is exponential at its own rate.
     """
-    rows, predictor = posterior.design.training, posterior.predictor_on(DRAWS)
+    rows = posterior.design.training if rows is None else rows
+    predictor = posterior.predictor_on(DRAWS)
     (times, is_event), entry = recorded_times(rows), entries(rows)
 
     def hazards(of: Rows, at: Array) -> Array:
         def of_block(block: Rows) -> Array:
+            if isinstance(predictor, BaselinesPredictor):
+                return predictor.cumulative_hazards(block, block.response)[cause].mean(axis=0)
             return -predictor.log_likelihood(block).clip(max=0).mean(axis=0)
 
         censored = of.having(
@@ -98,8 +163,19 @@ def drift_score(
     This is the test of Grambsch and Therneau (1994), as in R's `survival::cox.zph`, with g the
     share of events before t. At each event, the rows at risk have a mean x̄ and a covariance V,
     weighted by their risks. With Uₖ = Σ gᵏ (x − x̄) and Iₖ = Σ gᵏ V, the two are U₁ − I₁ I₀⁻¹ U₀
-    and I₂ − I₁ I₀⁻¹ I₁.
+    and I₂ − I₁ I₀⁻¹ I₁. Strata add up their own Uₖ and Iₖ.
     """
+    return _score(_sums(x, risks, times, is_event, entry))
+
+
+def _score(sums: Array) -> tuple[Array, Array]:
+    (u_0, u_1, _), (i_0, i_1, i_2) = sums[:, 0], sums[:, 1:]
+    explained = i_1 @ np.linalg.pinv(i_0, hermitian=True)
+    return u_1 - explained @ u_0, i_2 - explained @ i_1
+
+
+def _sums(x: Array, risks: Array, times: Array, is_event: Array, entry: Array) -> Array:
+    """For k from 0 to 2, Uₖ above Iₖ."""
     moments, which, events = np.unique(times[is_event], return_inverse=True, return_counts=True)
     g = (np.cumsum(events) - events / 2) / events.sum() - 0.5
     # A row is at risk from the first of these moments up to, but not at, the second.
@@ -118,7 +194,5 @@ def drift_score(
         squares = x.T * (risks * (exposure[last] - exposure[first])) @ x
         return squares - means.T * (factors * events) @ means
 
-    residuals, cross = x[is_event] - means[which], information(g)
-    explained = cross @ np.linalg.pinv(information(np.ones(len(g))), hermitian=True)
-    score = g[which] @ residuals - explained @ residuals.sum(axis=0)
-    return score, information(g**2) - explained @ cross
+    residuals = x[is_event] - means[which]
+    return np.array([np.vstack([g[which] ** k @ residuals, information(g**k)]) for k in range(3)])

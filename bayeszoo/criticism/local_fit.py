@@ -18,6 +18,7 @@ from bayeszoo.criticism.case import Case
 from bayeszoo.criticism.residuals import Residuals, of_location, of_shape
 from bayeszoo.criticism.simulation import MAX_ROWS, Simulation
 from bayeszoo.data.counterfactuals import has_levels
+from bayeszoo.data.hazards.baselines import TimesByBaseline
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
 from bayeszoo.formula.expressions import quoted
@@ -288,6 +289,8 @@ def _local_misfit(failed: Sequence[_Test]) -> str:
         given = (layer.title for layer in outcome.observation.layers if isinstance(layer, ZeroPart))
         setting = next(given, outcome.family.zero_kinds[0])
         remedy = f"Let the chance of a zero follow it, as in {setting}='~ {term}'."
+    elif worst.kind == "times" and isinstance(posterior.design.response, TimesByBaseline):
+        remedy = "Its effect changes over time. Try strata() for it, or another distribution."
     elif worst.kind == "times":
         remedy = (
             f"Its effect changes over time. Try scale='~ {column.term}', or another distribution."

@@ -11,8 +11,10 @@ from scipy import special
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.criticism.simulation import Simulation
+from bayeszoo.data.hazards.baselines import CAUSE
 from bayeszoo.data.responses import Classes, Successes
-from bayeszoo.data.times import Times, recorded_times
+from bayeszoo.data.times import Times, entries, recorded_times, typical_times
+from bayeszoo.models.survival.predictor import BaselinesPredictor
 from bayeszoo.properties import Property
 
 MAX_CLASSES = 8
@@ -67,7 +69,7 @@ def of_location(simulation: Simulation) -> list[Residuals]:
         return [_above_fit(simulation)]
     replicates = simulation.replicates
     if isinstance(response, Times):
-        return [_martingale(simulation)]
+        return list(_of_causes(simulation)) if response.causes else [_martingale(simulation)]
     if isinstance(response, Classes) and not (response.ordered and len(response.names) > 2):
         return list(_of_classes(simulation))
     if isinstance(response, Classes):
@@ -141,6 +143,19 @@ def _martingale(simulation: Simulation) -> Residuals:
     hazard = np.where(is_event, at_event, -np.log(most))
     subject = "the number of events"
     return Residuals(subject, is_event, hazard, is_event - hazard, hazard, None, "{:,.0f}")
+
+
+def _of_causes(simulation: Simulation) -> Iterator[Residuals]:
+    """The same for each cause. An event within a period was exposed to about half of it."""
+    predictor, rows = simulation.predictor, simulation.rows
+    response = simulation.posterior.design.response
+    assert isinstance(predictor, BaselinesPredictor)
+    assert isinstance(response, Times)
+    times = entries(rows), typical_times(rows)[0]
+    before, after = (np.median(predictor.cumulative_hazards(rows, at), axis=1) for at in times)
+    for code, (cause, hazard) in enumerate(zip(response.causes, after - before, strict=True), 1):
+        seen, subject = rows.arrays[CAUSE] == code, f"the number of events of {cause}"
+        yield Residuals(subject, seen, hazard, seen - hazard, hazard, None, "{:,.0f}")
 
 
 def _early_and_late(simulation: Simulation) -> Iterator[Residuals]:

@@ -11,6 +11,7 @@ from bayeszoo.criticism.case import Case
 from bayeszoo.criticism.local_fit import Column
 from bayeszoo.criticism.simulation import Simulation
 from bayeszoo.data.design import Design
+from bayeszoo.data.hazards.baselines import TimesByBaseline
 from bayeszoo.data.responses import Continuous
 from bayeszoo.data.times import Times
 from bayeszoo.findings import Finding, changes_interval
@@ -69,6 +70,8 @@ def levene_p_value(parts: Sequence[Array]) -> float:
 
 
 def _remedy(design: Design, scale: str | None, column: Column | None) -> str:
+    if isinstance(design.response, TimesByBaseline):
+        return "Try strata() for that column, or another distribution."
     remedy = ""
     # Noise that ties rows together takes no formula.
     if column and scale and design.parts.have(Property.INDEPENDENT_ROWS):

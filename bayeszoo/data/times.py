@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.auxiliary import Auxiliary
-from bayeszoo.data.responses import Continuous, Statistic
+from bayeszoo.data.responses import Continuous, Response, Statistic
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import InputError
 from bayeszoo.formula.functions import Memory
@@ -22,6 +22,7 @@ CURVE_POINTS = 200
 MIN_COX_TIMES = 3
 # Fewer events than this can share a time by chance, however finely it is kept.
 FEWEST_TIED = 5
+SEVERAL = "If its values are competing events, list them in causes, and give censored."
 
 
 class Event(Auxiliary):
@@ -29,7 +30,8 @@ class Event(Auxiliary):
 
     def _not_numbers(self, cell: object) -> str:
         example = f"event=\"{self.expression.source} == '…'\""
-        return f"{super()._not_numbers(cell)} Say which value means the event, as in {example}."
+        advice = f"Say which value means the event, as in {example}. {SEVERAL}"
+        return f"{super()._not_numbers(cell)} {advice}"
 
 
 class Entry(Auxiliary):
@@ -62,6 +64,7 @@ class Times(Continuous):
         event_label: What the table calls the column of events.
         on_hazard: Whether η is a log hazard, and not a log time.
         has_intervals: Whether the table itself says between which times each event came.
+        causes: The kinds of event, if there are several that compete.
         tied: If events are heavily tied, the ends of the periods that they were counted in. One
             that is recorded at an end came after the end before, as in a life table.
         knots: The log times at which a baseline's pieces meet.
@@ -74,6 +77,7 @@ class Times(Continuous):
     event_label: str = ""
     on_hazard: bool = False
     has_intervals: bool = False
+    causes: tuple[str, ...] = ()
     tied: tuple[float, ...] = field(default=(), repr=False)
     knots: tuple[float, ...] = ()
     origin: float = 0.0
@@ -90,6 +94,8 @@ class Times(Continuous):
                 f"event must be 1 or True where the event was seen, and else 0 or False, but row "
                 f"{rows.index[row]} has {event[row]:g}. Say which value means the event, as in "
                 f'event="{self.event_label} == {event.max():g}".'
+                + f" {SEVERAL}"
+                * (len(np.unique(event)) > 2)
             )
         given = rows.arrays.get("until", until)
         causes = {
@@ -120,7 +126,7 @@ class Times(Continuous):
             arrays["response"] = np.where(np.isfinite(until), start, rows.response)
         return Rows(rows.index, arrays | {"until": until})
 
-    def learnt_from(self, training: Rows, memory: Memory) -> "Times":
+    def learnt_from(self, training: Rows, memory: Memory) -> Self:
         times, is_event = typical_times(training)
         if not is_event.any():
             raise InputError(
@@ -140,10 +146,7 @@ class Times(Continuous):
                 f"A Cox model's baseline needs {MIN_COX_TIMES} different times of events, but "
                 f"there are only {len(distinct)}. Use distribution='weibull'."
             )
-        if tied or len(distinct) < PIECES:
-            knots = _knots_among_ties(times[is_event])
-        else:
-            knots = np.quantile(np.log(distinct), np.arange(1, PIECES) / PIECES)
+        knots = baseline_knots(times[is_event], bool(tied))
         kept = memory.setdefault("baseline", {"knots": knots.tolist()})
         return replace(learnt, knots=tuple(kept["knots"]), origin=entries(training).min())
 
@@ -206,6 +209,10 @@ class Times(Continuous):
             return np.where(np.isnan(given), np.inf, given)
         seen = np.where(np.isfinite(given), given, rows.response)
         return np.where(rows.arrays["event"] == 1, seen, np.inf)
+
+
+def causes_of(response: Response) -> tuple[str, ...]:
+    return response.causes if isinstance(response, Times) else ()
 
 
 def entries(rows: Rows) -> Array:
@@ -271,6 +278,14 @@ def _period_ends(events: Array) -> list[float]:
     # A long gap before a few events is periods that had none. Before many, it is one long period.
     follows_empty = (counts < FEWEST_TIED) & (gaps > 1.5 * usual)
     return np.union1d(distinct, distinct[follows_empty] - usual).tolist()
+
+
+def baseline_knots(events: Array, are_tied: bool) -> Array:
+    """The log times that divide these times of events evenly."""
+    distinct = np.unique(events)
+    if len(distinct) >= MIN_COX_TIMES and (are_tied or len(distinct) < PIECES):
+        return _knots_among_ties(events)
+    return np.quantile(np.log(distinct), np.arange(1, PIECES) / PIECES)
 
 
 def _knots_among_ties(events: Array) -> Array:

@@ -1,5 +1,8 @@
 """Survival curves: fitted ones with their bands, and the data's among simulated ones."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import pandas as pd
 
 from bayeszoo._support.arrays import Array
@@ -14,7 +17,8 @@ SIMULATED_CURVES = 40
 def survival_bands(table: pd.DataFrame) -> Figure:
     """From what `survival_curves` returns."""
     keys, clock = table.attrs["curves"], table.attrs["keys"][-1]
-    labels = [table.attrs.get("labels", {}).get(key, key) for key in keys]
+    named = {"class": "", "response class": ""} if "incidence" in table.attrs["quantity"] else {}
+    labels = [(named | table.attrs.get("labels", {})).get(key, key) for key in keys]
     curves = {
         ", ".join(f"{k} {level_name(v)}".strip() for k, v in zip(labels, values, strict=True)): own
         for values, own in (table.groupby(keys, sort=False) if keys else [((), table)])
@@ -29,9 +33,33 @@ def survival_bands(table: pd.DataFrame) -> Figure:
             curve[clock], curve["lower"], curve["upper"], color=colour, alpha=0.2, linewidth=0
         )
         (lines[name],) = axis.plot(curve[clock], curve["estimate"], color=colour)
-    axis.set(xlabel=wrapped(table.attrs["response"], 70), ylabel="share with no event")
+    axis.set(xlabel=wrapped(table.attrs["response"], 70), ylabel=table.attrs["quantity"])
     if len(lines) > 1:
         legend(figure, lines)
+    return figure
+
+
+class Compared(NamedTuple):
+    """A fitted curve by time, with its band, and the data's own steps."""
+
+    fitted: pd.DataFrame
+    times: Array
+    steps: Array
+
+
+def beside_steps(curves: Mapping[str, Mapping[str, Compared]], x: str, y: str) -> Figure:
+    """By panel, and then by colour."""
+    figure, axes = panels(len(curves), height=3.2 if len(curves) <= 2 else 2.6)
+    colours = dict(zip(next(iter(curves.values())), PALETTE, strict=False))
+    for axis, (title, own) in zip(axes, curves.items(), strict=True):
+        for name, (fitted, times, steps) in own.items():
+            band, colour = (fitted["lower"], fitted["upper"]), colours[name]
+            axis.fill_between(fitted.index, *band, color=colour, alpha=0.15, linewidth=0)
+            axis.plot(fitted["estimate"], color=colour)
+            axis.step(times, steps, where="post", color=colour, linewidth=0.7)
+        axis.set(title=wrapped(title, 36), xlabel=wrapped(x, 70 // min(len(curves), 2)), ylabel=y)
+    if len(colours) > 1:
+        legend(figure, colours)
     return figure
 
 

@@ -6,11 +6,6 @@ Where a call has two meanings, or we lack its model, the advice says so.
 import ast
 from collections.abc import Callable
 
-STRATIFIED = (
-    "there is no Cox model with a baseline for each stratum. Fit each level of {0} apart, or write "
-    "C({0}), which takes their hazards to be proportional and tests that. With '+ C({0})' and "
-    "scale='~ C({0})', a Weibull model gives each level a curve of its own"
-)
 _SEVERAL = "fit each response on its own, or give each a formula in bz.Joint(…)"
 _TALLIES = (
     "write the setting counts={0!r} if each row stands for so many, or sampling_weights={0!r} for "
@@ -96,8 +91,7 @@ _ADVICE: dict[tuple[str, int | None], str] = {
     "'none' and 'right'. " + _LEFT_CENSORED,
     ("censored", 3): _INTERVALS,
     **{(name, None): _TRUNCATED for name in ("trunc", "truncated")},
-    ("strata", 1): STRATIFIED,
-    ("strata", None): STRATIFIED.format("g") + ". Here g is one column of all these combined",
+    **{("strata", n): "write strata(g), with g one column that combines these" for n in (2, 3, 4)},
     ("cluster", 1): "write the setting clusters={0!r}, for intervals that allow for the clusters",
     ("frailty", None): "write (1 | {0}), which is a log-normal frailty",
 }
@@ -162,4 +156,6 @@ def _on_survival(positional: list[str], named: dict[str, str]) -> str:
             return _INTERVALS.format(start, end)
         case "left", _:
             return _INTERVALS.format("start", "end")
-    return "write bz.Survival, which takes one kind of event, and the settings entry and until"
+    return (
+        "write bz.Survival, which has the settings entry and until, and causes for competing events"
+    )

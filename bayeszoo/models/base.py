@@ -3,7 +3,7 @@
 import inspect
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -202,6 +202,13 @@ class Model(Wording, Criticism, Part):
     ) -> Array:
         """Responses at these rows for draws from the prior, with no regard to the training ones."""
         return self.prior_predictor(design, draws).replicate(rows, rng)
+
+    def simulated_rows(
+        self, design: Design, draws: Mapping[str, Array], rng: np.random.Generator
+    ) -> Iterator[Rows]:
+        """For each draw from the prior, the training rows as they would have been recorded."""
+        for simulated in self.simulate(design, draws, design.training, rng):
+            yield design.response.observing(design.training, simulated)
 
     @abstractmethod
     def predictor(self, design: Design, draws: Mapping[str, Array]) -> Predictor:

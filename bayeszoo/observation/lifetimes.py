@@ -114,11 +114,11 @@ class EventTimes(Observation):
 
     def draw(self, eta: Tensor, parameters: Parameters) -> Tensor:
         log_survival = -pm.Exponential.dist(pt.ones_like(eta))
-        log_survival += self._log_survival_at_entry(eta, parameters)
+        log_survival += self.log_survival_at_entry(eta, parameters)
         return self._time_at(self.noise.at_log_survival(log_survival), eta, parameters)
 
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
-        half = self._log_survival_at_entry(eta, {**parameters, "entry": 0.0}) - np.log(2)
+        half = self.log_survival_at_entry(eta, {**parameters, "entry": 0.0}) - np.log(2)
         return self._time_at(self.noise.at_log_survival(pt.as_tensor(half)), eta, parameters)
 
     def logp(self, y: Tensor, eta: Tensor, parameters: Parameters) -> Tensor:
@@ -132,13 +132,13 @@ class EventTimes(Observation):
             end = pt.switch(is_interval, end, z + 1)
             start = pt.switch(y > 0, z, pt.minimum(end, 0) - FAR)
             logp = pt.switch(is_interval, noise.log_between(start, end), logp)
-        return logp - self._log_survival_at_entry(eta, parameters)
+        return logp - self.log_survival_at_entry(eta, parameters)
 
     def log_tails(self, y: Tensor, eta: Tensor, parameters: Parameters, needed: Tensor) -> Tails:
-        log_survival = self._log_survival(y, eta, parameters)
+        log_survival = self.log_survival(y, eta, parameters)
         return pt.log1mexp(log_survival), log_survival
 
-    def _log_survival(self, time: Tensor, eta: Tensor, parameters: Parameters) -> Tensor:
+    def log_survival(self, time: Tensor, eta: Tensor, parameters: Parameters) -> Tensor:
         if not self.is_cox:
             return self.noise.log_survival((pt.log(time) - eta) / parameters["scale"])
         # The baseline is the same for all rows, so each costs one exponential.
@@ -147,6 +147,23 @@ class EventTimes(Observation):
             for at in (parameters["origin"], pt.maximum(time, parameters["origin"]))
         )
         return (start - end) * pt.exp(eta)
+
+    def log_survival_and_hazard(
+        self, time: Tensor, eta: Tensor, parameters: Parameters
+    ) -> tuple[Tensor, Tensor]:
+        """The first is counted from time zero, and the second is the log of the hazard."""
+        z, log_slope = self._standardised(time, eta, parameters)
+        lasted = self.noise.log_survival(z)
+        log_hazard = z if self.noise is _EXTREME else self.noise.log_density(z) - lasted
+        return pt.switch(time > 0, lasted, 0), log_hazard + log_slope
+
+    def log_survival_at_entry(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        if not self.has_entry:
+            return 0.0
+        entry, origin = parameters["entry"], parameters["origin"]
+        entry = pt.switch(entry > origin, entry, origin)  # also where it is not given
+        z = self._standardised(entry, eta, parameters)[0]
+        return pt.switch(entry > 0, self.noise.log_survival(z), 0)
 
     def _standardised(self, time: Tensor, eta: Tensor, parameters: Parameters) -> Sequence[Tensor]:
         """z and log dz/dt. Where there is no time above zero they are merely finite."""
@@ -164,14 +181,6 @@ class EventTimes(Observation):
         knots, shapes = _spline(parameters)
         heights = [bent(knot, knots, shapes)[0] for knot in knots]
         return pt.exp(knots[len(knots) // 2] + bent(z - eta, heights, [1 / s for s in shapes])[0])
-
-    def _log_survival_at_entry(self, eta: Tensor, parameters: Parameters) -> Tensor:
-        if not self.has_entry:
-            return 0.0
-        entry, origin = parameters["entry"], parameters["origin"]
-        entry = pt.switch(entry > origin, entry, origin)  # also where it is not given
-        z = self._standardised(entry, eta, parameters)[0]
-        return pt.switch(entry > 0, self.noise.log_survival(z), 0)
 
 
 def _spline(parameters: Parameters) -> tuple[list[Tensor], list[Tensor]]:

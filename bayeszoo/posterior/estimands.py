@@ -12,8 +12,9 @@ from bayeszoo.data.times import Times
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.models.regression.population import OverGroups, usual_nodes
 from bayeszoo.models.regression.predictor import LinearPredictor, RegressionPredictor
+from bayeszoo.models.survival.grids import curve_grid
 from bayeszoo.posterior.fitted import FormulaPosterior
-from bayeszoo.posterior.survival_times import MedianOfCurves, SurvivalFunction, curve_grid
+from bayeszoo.posterior.survival_times import IncidenceFunction, MedianOfCurves, SurvivalFunction
 from bayeszoo.posterior.transforms import OnResponseScale, Transform
 from bayeszoo.predictor import Predictor
 from bayeszoo.properties import Property
@@ -30,12 +31,14 @@ class Estimand:
             `"link"` for η.
         named: Columns whose group terms keep their fitted effects, whatever `groups` is.
         times: If there are any, the chance of no event by each takes the place of the estimate.
+        by_cause: Whether that is instead the chance of each cause by each of them.
     """
 
     groups: str = "observed"
     scale: str = "formula"
     named: frozenset[str] = frozenset()
     times: tuple[float, ...] = ()
+    by_cause: bool = False
 
     @classmethod
     def checked(cls, groups: str, scale: str = "formula") -> "Estimand":
@@ -51,7 +54,7 @@ class Estimand:
             assert isinstance(inner, RegressionPredictor)
             return self._over_groups(LinearPredictor(inner), posterior, count)
         if self.times:
-            inner = SurvivalFunction(inner, self.times)
+            inner = (IncidenceFunction if self.by_cause else SurvivalFunction)(inner, self.times)
         elif isinstance(response, Times) and self._averaged_terms(posterior):
             # A population's median is that of its curve, and not the average of its groups'.
             curves = replace(self, times=tuple(curve_grid(response)))
@@ -70,7 +73,7 @@ class Estimand:
     def cost(self, posterior: FormulaPosterior) -> int:
         """Roughly, how many plain predictions one of these takes."""
         classes = max(len(posterior.design.response.names) - 1, 1)
-        curve = 10 if len(self.times) > 1 else 1
+        curve = 30 if self.by_cause else 10 if len(self.times) > 1 else 1
         return classes * curve * usual_nodes(self._averaged_terms(posterior))
 
     def applied_to(

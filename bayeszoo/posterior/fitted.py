@@ -251,7 +251,7 @@ class FormulaPosterior(Posterior):
         terms = [term for part in outcome.latent.values() for term in part]
         latent = [label for term in terms for labels in term.labels.values() for label in labels]
         own = [name for name in outcome.family.own_settings if name in outcome.labels]
-        scales = [name for name in own if self.stacked[name].min() > 0]
+        scales = [k for name in own if self.stacked[name].min() > 0 for k in outcome.labels[name]]
         scales += [label for label in latent if label.startswith("sd(")]
         correlations = [label for label in latent if label.startswith("cor(")]
         return (

@@ -17,6 +17,7 @@ from bayeszoo.diagnostics.intervals import check_probability, equal_tailed, has_
 from bayeszoo.errors import listing, warn
 from bayeszoo.io.columns import as_frame, level_name
 from bayeszoo.models.regression.predictor import RegressionPredictor, with_eta
+from bayeszoo.models.survival.follow_up import FollowUp
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.linear_predictions import linear_predictions
@@ -35,7 +36,17 @@ def predict(
     if medians := table.index[complete][found.attrs["is_median"]].tolist():
         table.attrs["medians"] = medians
         warn(_why_medians(posterior.design.response, medians))
+    if (strata := FollowUp.of(posterior.design)) and len(rows):
+        _warn_past_strata(table.index[complete][strata.is_past(rows, found["estimate"].to_numpy())])
     return table.rename_axis(columns=table.attrs["response"])
+
+
+def _warn_past_strata(labels: pd.Index) -> None:
+    if len(labels):
+        warn(
+            f"For {counted(len(labels), 'row')} ({listing(labels.tolist(), 5)}), the median is "
+            "beyond the follow-up of the row's own stratum, and rests on the model alone."
+        )
 
 
 def prediction_table(

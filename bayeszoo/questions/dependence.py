@@ -66,8 +66,8 @@ def dependence_table(question: Question, names: Sequence[str], points: int) -> p
         answers = [question.gate.answer(own, average.beyond_data) for own in average.draws.T]
         figures.append([x for a in answers for x in (a.estimate, a.lower, a.upper)])
         doubts.append(next((a.doubt for a in answers if a.doubt), None))
-    bands = pd.DataFrame(figures, columns=question.design.response.estimate_columns)
+    bands = pd.DataFrame(figures, columns=question.quantity.columns(question.design))
     table = with_doubts(pd.concat([grid, bands], axis=1), doubts)
-    classes = question.design.response.reported_classes
+    classes = question.classes
     table.attrs |= question.facts() | {"along": list(names), "points": points, "classes": classes}
     return table

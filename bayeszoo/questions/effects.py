@@ -93,7 +93,12 @@ def _lines(question: Question) -> Iterator[tuple[dict[str, Any], Answer]]:
         for label, effect in _Effects(question, cell).each(skipped={*key, *idle}):
             answers = question.answers(effect)
             for outcome, answer in answers.items():
-                yield {"label": f"{label} | {outcome}" if len(answers) > 1 else label} | key, answer
+                name = {"label": f"{label} | {outcome}" if len(answers) > 1 else label}
+                yield name | key | dict.fromkeys(_of_cause(question), outcome), answer
+
+
+def _of_cause(question: Question) -> list[str]:
+    return [question.class_column] * question.quantity.by_cause
 
 
 class _Effects:
@@ -201,9 +206,7 @@ class _Effects:
         return dict(zip(columns, slopes / design.scales[chosen, None, None], strict=True))
 
     def _past_follow_up(self, draws: Array) -> str:
-        return self._question.quantity.beyond_data(
-            self._design, draws[:, 0], self._question.gate.prob
-        )
+        return self._question.past_follow_up(self._cell, draws[:, 0])
 
 
 def _jumps(factor: Expression) -> bool:

@@ -106,13 +106,14 @@ def means(
             but for groups that `rows`, `by`, `within` or `at` name, and those that contain them.
         scale: `"response"` undoes a transform such as `log(y)`.
         quantity: Of a `Survival` fit's averaged curve: its `"median"`, which is the default, the
-            `"survival"` at a time, or the restricted mean up to it (`"rmst"`).
+            `"survival"` at a time, or the restricted mean up to it (`"rmst"`). With competing
+            causes those are of any event, and `"incidence"` is each cause's chance by a time.
         time: That time.
         threshold: A number adds `p_above`, the probability of exceeding it. Two add `p_within`.
         draws: Whether to return the draws, with a column for each line of the usual result.
 
     Returns:
-        A column for each of `by` and `within`, `class` if there are more than two, then
+        A column for each of `by` and `within`, `class` for causes or over two classes, then
         the posterior median as `estimate`, `lower` and `upper`, and `doubt` if any line has one.
         `bz.plot` draws it.
 
@@ -329,7 +330,7 @@ def _table(
     null: float | None,
     threshold: Threshold,
 ) -> pd.DataFrame:
-    count *= len(question.design.response.reported_classes)
+    count *= len(question.classes)
     _require_few_lines(count)
     answers = _by_class(question, lines)
     if as_draws:
@@ -345,10 +346,8 @@ def _table(
 def _by_class(question: Question, lines: Iterable[Line]) -> Iterator[tuple[dict[str, Any], Answer]]:
     for key, average in lines:
         answers = question.answers(average)
-        # A predictor may be called `class` too.
-        outcome = "response class" if "class" in key else "class"
         for name, answer in answers.items():
-            yield key | {outcome: name} if len(answers) > 1 else key, answer
+            yield key | {question.class_column: name} if len(answers) > 1 else key, answer
 
 
 def _draws(answers: list[tuple[dict[str, Any], Answer]]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayeszoo._support.arrays import Array
+from bayeszoo.data.hazards.baselines import CAUSE
 from bayeszoo.data.responses import Response
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import LifeTable, entries, recorded_times
@@ -112,3 +113,38 @@ class KaplanMeier:
     def _around(self, time: float) -> tuple[float, float]:
         later = self._moments[self._moments >= time]
         return time, float(later[0]) if len(later) else time
+
+
+class AalenJohansen:
+    """One cause's incidence F(t) = Σ S d꜀ / n, with S the share that had no event just before.
+
+    By the delta method its variance is
+
+        Σ [G² d / (n (n − d)) + S² d꜀ (n − d꜀) / n³ − 2 G S d꜀ / n²],
+
+    where G is what F gains between each time of an event and t.
+
+    Attributes:
+        steps: F at the start, and then after each of the `moments`.
+    """
+
+    def __init__(self, rows: Rows, shares: Array, code: int) -> None:
+        times, is_event = recorded_times(rows)
+        weights, is_own = shares / (shares @ shares), rows.arrays[CAUSE] == code + 1
+        self._table = table = LifeTable.of(times, is_event, entries(rows), weights)
+        self.moments, self._end, self._rows = table.times, times.max(), weights.sum()
+        places = np.searchsorted(table.times, times[is_own])
+        self._own = np.bincount(places, weights[is_own], len(table.times))
+        self.steps = np.r_[0, np.cumsum(table.survival[:-1] * self._own / table.at_risk)]
+
+    def incidence(self, time: float, estimate: float) -> Observed | None:
+        if not time <= self._end:
+            return None
+        passed, table = np.searchsorted(self.moments, time, side="right"), self._table
+        d, n, own, s = (a[:passed] for a in (*table[1:], self._own, table.survival))
+        value = self.steps[passed]
+        gains = value - self.steps[1 : passed + 1]
+        terms = gains**2 * d / (n * np.maximum(n - d, 1)) - 2 * gains * s * own / n**2
+        variance = (terms + s**2 * own * (n - own) / n**3).sum()
+        variance = max(variance, estimate * (1 - estimate) / self._rows)
+        return Observed(value, abs(value - estimate) / np.sqrt(variance or np.inf))

@@ -10,12 +10,13 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.times import Times, entries, typical_times
 from bayeszoo.diagnostics.intervals import quantiles
 from bayeszoo.errors import InputError, require_between, require_choice
+from bayeszoo.models.survival.grids import curve_grid
 from bayeszoo.posterior.estimands import Estimand
-from bayeszoo.posterior.survival_times import curve_grid, time_at_half
+from bayeszoo.posterior.survival_times import time_at_half
 from bayeszoo.posterior.transforms import Transform
 from bayeszoo.properties import Property
 from bayeszoo.questions.averaging import Averager
-from bayeszoo.questions.observed import KaplanMeier, Observed, Sample, observed_mean
+from bayeszoo.questions.observed import AalenJohansen, KaplanMeier, Observed, Sample, observed_mean
 from bayeszoo.questions.sums.versions import Versions
 
 # The nodes of the rule for a restricted mean.
@@ -28,6 +29,19 @@ class Quantity:
 
     # Whether it is the average of one value for each row, so that its slope is theirs.
     is_average: ClassVar[bool] = True
+    by_cause: ClassVar[bool] = False
+
+    def classes(self, design: Design) -> dict[int, str | None]:
+        """By code, those that it is reported for. A number is just itself."""
+        return design.response.reported_classes
+
+    def columns(self, design: Design) -> list[str]:
+        """Those of a table that has each class's estimate and interval side by side."""
+        return design.response.estimate_columns
+
+    def latest_time(self, draws: Array) -> float:
+        """How far along a survival curve these draws of it reach."""
+        return max(self.times, default=0.0)
 
     def of(self, averager: Averager, versions: Versions) -> Array:
         """Its draws, as (version, draw, class)."""
@@ -89,6 +103,28 @@ class SurvivalAt(Quantity):
 
 
 @dataclass(frozen=True)
+class Incidence(SurvivalAt):
+    """The share who have had each of the competing causes by a time."""
+
+    by_cause = True
+
+    def classes(self, design: Design) -> dict[int, str | None]:
+        return dict(enumerate(_times_of(design).causes))
+
+    def columns(self, design: Design) -> list[str]:
+        causes = _times_of(design).causes
+        return [f"p_{name}{ending}" for name in causes for ending in ("", "_lower", "_upper")]
+
+    def observed(self, sample: Sample, code: int, estimate: float) -> Observed | None:
+        if not _kaplan_meier(sample):
+            return None
+        return AalenJohansen(sample.rows, sample.shares, code).incidence(self.time, estimate)
+
+    def label(self, design: Design, estimand: Estimand) -> str:
+        return f"cumulative incidence by {design.response.label} {self.time:,.6g}"
+
+
+@dataclass(frozen=True)
 class RestrictedMean(SurvivalAt):
     """The mean time with no event up to a time τ: ∫ S(t) dt, from 0 to τ."""
 
@@ -142,6 +178,9 @@ class MedianTime(Quantity):
             [time_at_half(response, grid[first : last + 1], c)[:, None] for c in curves]
         )
 
+    def latest_time(self, draws: Array) -> float:
+        return float(np.median(draws))
+
     def beyond_data(self, design: Design, draws: Array, prob: float) -> str:
         median, upper = quantiles(draws, np.array([1, 1 + prob]) / 2)
         if median > follow_up(design):
@@ -160,22 +199,35 @@ class MedianTime(Quantity):
         return (self.typical,)
 
 
+_AT_A_TIME = {"survival": SurvivalAt, "rmst": RestrictedMean, "incidence": Incidence}
+
+
 def chosen_quantity(design: Design, name: str | None = None, time: float | None = None) -> Quantity:
     if not isinstance(design.response, Times):
         if name is not None or time is not None:
             raise InputError("quantity and time are for a fit of bz.Survival.")
         return Quantity()
-    require_choice("quantity", name := name or "median", ("median", "survival", "rmst"))
+    require_choice("quantity", name := name or "median", ("median", *_AT_A_TIME))
+    if name == "incidence":
+        require_causes(design)
     if (name == "median") != (time is None):
         raise InputError(
-            "The quantities 'survival' and 'rmst' need a time, and the median takes none. Write "
-            "both, as in quantity='survival', time=365."
+            "The quantities 'survival', 'rmst' and 'incidence' need a time, and the median takes "
+            "none. Write both, as in quantity='survival', time=365."
         )
     if time is None:
         times, is_event = typical_times(design.training)
         return MedianTime(float(np.median(times[is_event])))
     require_between("time", time)
-    return SurvivalAt(float(time)) if name == "survival" else RestrictedMean(float(time))
+    return _AT_A_TIME[name](float(time))
+
+
+def require_causes(design: Design) -> None:
+    if not _times_of(design).causes:
+        raise InputError(
+            "quantity='incidence' is for a fit with competing causes=. With one kind of event, it "
+            "is one minus the 'survival'."
+        )
 
 
 def follow_up(design: Design) -> float:

@@ -18,6 +18,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.times import Times
 from bayeszoo.errors import InputError, listing, require_choice
 from bayeszoo.io.columns import as_frame
+from bayeszoo.models.survival.follow_up import FollowUp
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.prediction_tables import warn_of_reach
@@ -115,6 +116,7 @@ class Question:
         self.posterior, self.design = posterior, posterior.design
         self.design.require_response("A mean or a contrast")
         self.quantity = quantity or chosen_quantity(self.design)
+        self.classes = self.quantity.classes(self.design)
         self._draws = min(draws or posterior.count, posterior.count)
         if not isinstance(at, Mapping | None):
             raise InputError(f"at must be like {{'column': value}}, not {at!r}.")
@@ -133,7 +135,8 @@ class Question:
         group_columns = self.design.formula.group_columns
         kept = frozenset(() if groups else [*named, *inherited.lookups]) & {*group_columns}
         kept = self.design.formula.with_fellow_members(kept)
-        self.estimand = Estimand(groups or "population", scale, kept, self.quantity.times)
+        curve = self.quantity.times, self.quantity.by_cause
+        self.estimand = Estimand(groups or "population", scale, kept, *curve)
         if not group_columns:  # all choices are then one, and share their averages
             self.estimand = replace(self.estimand, groups="observed")
         self.gate = Gate(posterior, prob, asked | self._parents.lookups.keys())
@@ -199,12 +202,12 @@ class Question:
             found = (draws for some in together for draws in joint_means(some))
         for cell in cells:
             if cell.averager is None:
-                shape = self._draws, max(len(self.design.response.names), 1)
+                shape = self._draws, max(self.classes) + 1
                 yield Average(np.full(shape, np.nan), "These rows have no weight.")
             else:
                 draws = next(found)
-                past = self.quantity.beyond_data(self.design, draws[:, 0], self.gate.prob)
-                yield Average(draws, self.beyond_data(cell) or past, self._misfits(cell, draws))
+                reason = self.beyond_data(cell) or self.past_follow_up(cell, draws[:, 0])
+                yield Average(draws, reason, self._misfits(cell, draws))
 
     def each_of(
         self, cells: Sequence[Cell], work: Callable[[Averager, Sequence[Cell]], Array]
@@ -226,10 +229,7 @@ class Question:
 
     def answers(self, average: Average) -> dict[str | None, Answer]:
         """By reported class, or under None for a number."""
-        return {
-            name: average.answer(self.gate, code)
-            for code, name in self.design.response.reported_classes.items()
-        }
+        return {name: average.answer(self.gate, code) for code, name in self.classes.items()}
 
     def versions_of(self, cells: Sequence[Cell]) -> Versions:
         """The rows of cells of one subgroup, which set the same columns."""
@@ -245,6 +245,24 @@ class Question:
             if cell.averager.part_of(self.versions_of([cell]), is_outlying) > OUTLYING_PART:
                 return reason
         return ""
+
+    def past_follow_up(self, cell: Cell, draws: Array, quantity: Quantity | None = None) -> str:
+        """The reason, if a survival curve is read where the table, or a stratum, has no rows."""
+        quantity = quantity or self.quantity
+        reason = quantity.beyond_data(self.design, draws, self.gate.prob)
+        if reason or not (self._follow_up and cell.averager):
+            return reason
+        rows, time = self.versions_of([cell]).stacked(), quantity.latest_time(draws)
+        return self._follow_up.doubt(rows, cell.averager.shares, time, self.quantity.by_cause)
+
+    @cached_property
+    def _follow_up(self) -> FollowUp | None:
+        return FollowUp.of(self.design)
+
+    @property
+    def class_column(self) -> str:
+        """A predictor may be called `class` too."""
+        return "response class" if "class" in [*self.by, *self._within] else "class"
 
     @property
     def label(self) -> str:
@@ -269,7 +287,7 @@ class Question:
         if not np.array_equal(positions, np.arange(len(rows))):
             rows = rows[positions[positions >= 0]]
         sample = Sample(self.posterior, self.estimand, rows, shares / shares.sum())
-        for code in self.design.response.reported_classes:
+        for code in self.classes:
             estimate = float(np.median(draws[:, code]))
             if own := self.quantity.observed(sample, code, estimate):
                 misfits[code] = own.against(draws[:, code], sample.shares)

@@ -1,6 +1,6 @@
 """How many are still without the event, as time goes on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,22 +10,26 @@ from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
 from bayeszoo.data.counterfactuals import Counterfactuals
-from bayeszoo.data.design import Design
 from bayeszoo.data.times import Times
 from bayeszoo.diagnostics.intervals import check_probability
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, require_choice
 from bayeszoo.fitting import Fit, posterior_of
 from bayeszoo.io.columns import as_frame
+from bayeszoo.models.survival.follow_up import FollowUp
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.prediction_tables import rows_to_predict
 from bayeszoo.questions.answer_tables import answer_table, warned_of
 from bayeszoo.questions.answers import Answer, Gate
-from bayeszoo.questions.quantities import SurvivalAt, follow_up
+from bayeszoo.questions.quantities import Incidence, Quantity, SurvivalAt, follow_up, require_causes
 from bayeszoo.questions.question import Columns, Question
 from bayeszoo.questions.reach import Reach
 
 POINTS = 51
+_CURVES = {
+    "survival": (SurvivalAt, "share with no event"),
+    "incidence": (Incidence, "cumulative incidence"),
+}
 
 
 @computation
@@ -37,6 +41,7 @@ def survival_curves(
     *,
     by: Columns = None,
     groups: str | None = None,
+    quantity: str = "survival",
 ) -> pd.DataFrame:
     """The chance of having had no event by each time: on average, or for each of some rows.
 
@@ -51,10 +56,11 @@ def survival_curves(
         by: Columns to set to each of their levels in turn, for an averaged curve of each. The
             average is then over `rows`, if those are given.
         groups: As in `Fit.predict` for rows' own curves, and as in `means` for averaged ones.
+        quantity: With competing causes, `"incidence"` gives the chance of each by each time.
 
     Returns:
-        The column `row`, or those of `by`; then `time`, `estimate`, `lower` and `upper`, and
-        `doubt` if any line has one. `bz.plot` draws them.
+        The column `row`, or those of `by`; `class` for an incidence's cause; then `time`,
+        `estimate`, `lower` and `upper`, and `doubt` if any line has one. `bz.plot` draws them.
 
     Example:
         ```python
@@ -68,65 +74,88 @@ def survival_curves(
     if not isinstance(posterior.design.response, Times):
         raise InputError("survival_curves needs a fit of bz.Survival.")
     Estimand.checked(groups or "observed")
-    grid = _grid(posterior, times)
+    require_choice("quantity", quantity, _CURVES)
+    if by_cause := quantity == "incidence":
+        require_causes(posterior.design)
+    grid, kind = _grid(posterior, times), _CURVES[quantity][0](follow_up(posterior.design))
     if rows is None or by:
-        table = averaged_curves(Question(posterior, prob, rows=rows, by=by, groups=groups), grid)
-    else:
-        estimand = Estimand(groups or "observed", times=tuple(grid))
-        table = answer_table(_of_rows(posterior, Gate(posterior, prob), estimand, as_frame(rows)))
-        table.attrs |= posterior.annotations | {"prob": prob, "curves": ["row"]}
+        chosen = kind if by_cause else None
+        question = Question(posterior, prob, quantity=chosen, rows=rows, by=by, groups=groups)
+        return warned_of(averaged_curves(question, grid))
+    estimand = Estimand(groups or "observed", times=tuple(grid), by_cause=by_cause)
+    table = answer_table(_of_rows(posterior, Gate(posterior, prob), estimand, kind, as_frame(rows)))
+    table.attrs |= posterior.annotations | {"prob": prob} | _facts(table, by_cause)
     return warned_of(table)
 
 
 def averaged_curves(question: Question, grid: Array | None = None) -> pd.DataFrame:
+    """Of each cause's incidence if that is the question's quantity, and else of survival."""
     times = _grid(question.posterior, None) if grid is None else grid
-    # A predictor may be called `time` too.
-    clock = "follow-up time" if "time" in question.by else "time"
 
     def lines() -> Iterator[tuple[dict[str, Any], Answer]]:
         keys, cells = zip(*question.cells(), strict=True)
         found = question.each_of(cells, lambda a, some: a.means(question.versions_of(some), times))
         for key, cell, curves in zip(keys, cells, found, strict=True):
+            # A predictor may be called `time` too.
+            clock = "follow-up time" if "time" in key else "time"
             reason = question.beyond_data(cell)
-            for time, answer in _along(question.design, question.gate, times, curves, reason):
-                yield key | {clock: time}, answer
+            for cause, time, draws in _along(question.classes, times, curves):
+                why = reason or question.past_follow_up(cell, draws, SurvivalAt(time))
+                own = {} if cause is None else {question.class_column: cause}
+                yield key | own | {clock: time}, question.gate.answer(draws, why)
 
     table = answer_table(lines())
-    table.attrs |= question.facts() | {"curves": question.by, "quantity": "share with no event"}
+    table.attrs |= question.facts() | _facts(table, question.quantity.by_cause)
     return table
 
 
+def _facts(table: pd.DataFrame, by_cause: bool) -> dict[str, Any]:
+    words = _CURVES["incidence" if by_cause else "survival"][1]
+    return {"curves": table.attrs["keys"][:-1], "quantity": words}
+
+
 def _of_rows(
-    posterior: FormulaPosterior, gate: Gate, estimand: Estimand, table: pd.DataFrame
+    posterior: FormulaPosterior, gate: Gate, estimand: Estimand, kind: Quantity, table: pd.DataFrame
 ) -> Iterator[tuple[dict[str, Any], Answer]]:
-    times = np.array(estimand.times)
-    advice = "Take fewer rows or times, or average with by=."
-    limits.require_within(
-        limits.ANSWER_LINES, len(table) * len(times), "Lines of one answer", advice
-    )
+    design, times = posterior.design, np.array(estimand.times)
+    classes, advice = kind.classes(design), "Take fewer rows or times, or average with by=."
+    width = len(times) * len(classes)
+    limits.require_within(limits.ANSWER_LINES, len(table) * width, "Lines of one answer", advice)
     if not len(table):
         raise InputError("There are no rows to give a curve for.")
-    design, reach = posterior.design, Reach(posterior.design)
+    reach, strata = Reach(design), FollowUp.of(design)
     encoded, complete = rows_to_predict(posterior, table, estimand)
     predictor = posterior.over_missing(estimand.predictor(posterior))
     typed = design.as_typed(estimand.completed(design, table), design.formula.predictor_columns)
+
+    def answers(position: int) -> Iterator[tuple[str | None, float, Answer]]:
+        if not complete[position]:
+            missing = Answer(np.empty(0), np.nan, np.nan, np.nan, None)
+            yield from ((cause, time, missing) for cause in classes.values() for time in times)
+            return
+        own = encoded[[complete[:position].sum()]]
+        row = Counterfactuals(design, typed.iloc[[position]])
+        reason = next((why for why, _ in reach.of_rows(row, {})), "")
+        for cause, time, draws in _along(classes, times, predictor.estimate(own)[:, 0]):
+            why = reason or SurvivalAt(time).beyond_data(design, draws, gate.prob)
+            why = why or (strata.doubt(own, np.ones(1), time, kind.by_cause) if strata else "")
+            yield cause, time, gate.answer(draws, why)
+
     for position, label in enumerate(table.index.to_flat_index()):
-        if complete[position]:
-            curves = predictor.estimate(encoded[[complete[:position].sum()]])[:, 0]
-            row = Counterfactuals(design, typed.iloc[[position]])
-            reason = next((why for why, _ in reach.of_rows(row, {})), "")
-            answers = _along(design, gate, times, curves, reason)
-        else:
-            answers = ((time, Answer(np.empty(0), np.nan, np.nan, np.nan, None)) for time in times)
-        yield from (({"row": label, "time": time}, answer) for time, answer in answers)
+        for cause, time, answer in answers(position):
+            yield (
+                {"row": label, **({} if cause is None else {"class": cause}), "time": time},
+                answer,
+            )
 
 
 def _along(
-    design: Design, gate: Gate, times: Array, curves: Array, reason: str
-) -> Iterator[tuple[float, Answer]]:
-    for time, draws in zip(times, curves.T, strict=True):
-        late = SurvivalAt(time).beyond_data(design, draws, gate.prob)
-        yield time, gate.answer(draws, reason or late)
+    classes: Mapping[int, str | None], times: Array, curves: Array
+) -> Iterator[tuple[str | None, float, Array]]:
+    """Each cause's draws at each time. Those of a curve of survival have no cause."""
+    for code, cause in classes.items():
+        own = curves[:, code :: len(classes)]
+        yield from ((cause, time, draws) for time, draws in zip(times, own.T, strict=True))
 
 
 def _grid(posterior: FormulaPosterior, times: object) -> Array:

@@ -28,12 +28,13 @@ from bayeszoo.reports.topics import (
     provenance,
     sampler,
     shrinkage,
-    survival,
     trust,
     variables,
 )
 from bayeszoo.reports.topics.fields import areas, process
 from bayeszoo.reports.topics.noise import series, visits
+from bayeszoo.reports.topics.survival import baselines
+from bayeszoo.reports.topics.survival import curves as survival
 
 type Contents[C] = Mapping[str, Sequence[Topic[C]]]
 
@@ -53,7 +54,9 @@ OF_A_RESPONSE: Contents[FormulaContext] = {
         series.NOISE,
         visits.NOISE,
         meta_analysis.STUDIES,
+        baselines.INCIDENCE,
         survival.CURVES,
+        baselines.STRATA,
     ],
     "Credible intervals": [intervals.PARAMETERS, intervals.STUDY],
     "What the gaps cost": [imputation.COST],

@@ -56,7 +56,7 @@ def _title(item: Any, names: Names) -> str:
     if isinstance(item, BayesFactor):
         return "Bayes factor"
     if isinstance(item, pd.DataFrame) and "curves" in item.attrs:
-        return "Survival"
+        return "Cumulative incidence" if "incidence" in item.attrs["quantity"] else "Survival"
     if type(item) in _PLOTTED:
         return _PLOTTED[type(item)][0]
     if not is_answer(item):
@@ -109,7 +109,7 @@ def _is_figure(item: object) -> bool:
 def _of_curves(table: pd.DataFrame, name: str, names: Names) -> Iterator[Block]:
     """A line between a few times would pass for the curve."""
     keys, prob = table.attrs["keys"], table.attrs["prob"]
-    text = f"The share with no event, with {percent(prob)}"
+    text = f"The {table.attrs['quantity']}, with {percent(prob)}"
     if table[keys[-1]].nunique() > MAX_TIMES:
         caption = names.in_message(f"{text} bands.{caption_doubts([table])}")
         yield Picture(name, partial(survival_bands, names.in_answers(table)), caption)

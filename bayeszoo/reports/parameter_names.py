@@ -18,6 +18,7 @@ from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.properties import Property
 from bayeszoo.terms.group import Grouped
 from bayeszoo.terms.latent import Latent
+from bayeszoo.terms.strata import strata_in
 
 # From a column's name to what a reader is told.
 type Naming = Callable[[str], str]
@@ -176,6 +177,9 @@ class _Formula:
             pieces = [piece for piece in choice if piece]
             if (label := ":".join(piece.label for piece in pieces)) in wanted:
                 found[label] = self._slope(pieces, is_straight)
+        if (strata := strata_in(self._outcome.design)) and term == (strata.by,):
+            name = f"Baseline level by {in_words(strata.by, self._column)}"
+            return {k: Parameter(name, f"{p.entry} vs {p.reference}") for k, p in found.items()}
         return found
 
     def _pieces(self, factor: Expression, labels: Sequence[str]) -> Iterator[_Piece]:

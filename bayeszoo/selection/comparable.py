@@ -12,6 +12,7 @@ import pymc as pm
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.private_names import HurdleRV
 from bayeszoo.data.design import Design
+from bayeszoo.data.hazards.baselines import CAUSE
 from bayeszoo.data.responses import Response
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import entries
@@ -186,6 +187,9 @@ def unlike_records(a: Response, rows_a: Rows, b: Response, rows_b: Rows) -> str 
     same_widths = np.array_equal(np.subtract(*a.bounds(rows_a)), np.subtract(*b.bounds(rows_b)))
     if not (same_widths and np.array_equal(entries(rows_a), entries(rows_b))):
         return "their rows are censored, or enter, in different ways"
+    causes = (pd.factorize(rows.arrays.get(CAUSE, np.empty(0)))[0] for rows in (rows_a, rows_b))
+    if not np.array_equal(*causes):
+        return "they divide the events into different causes"
     return None
 
 

@@ -10,6 +10,7 @@ from bayeszoo.terms.monotonic import Monotonic
 from bayeszoo.terms.process import Process
 from bayeszoo.terms.random_walk import RandomWalk
 from bayeszoo.terms.smooth import Smooth
+from bayeszoo.terms.strata import Strata
 from bayeszoo.terms.tensor import Tensor
 from bayeszoo.terms.unstructured import Unstructured
 
@@ -24,6 +25,7 @@ __all__ = [
     "RandomWalk",
     "Related",
     "Smooth",
+    "Strata",
     "Tensor",
     "Unstructured",
 ]

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 import bayeszoo as bz
-from benchmarks.coverage_study import fields, joint, tables
+from benchmarks.coverage_study import fields, hazards, joint, tables
 from benchmarks.coverage_study.answers import (
     AMOUNTS,
     CLASSES,
@@ -482,5 +482,23 @@ ENTRIES = {
         lambda r: stats.weibull_min(0.8, scale=np.exp(eta(r, 1))),
         of_survival(4),
         recorded=partial(tables.in_whole_units, until=6),
+    ),
+    "strata": Entry(
+        "Cox, `strata()` whose hazards cross, late `entry`",
+        bz.Survival("y ~ x + strata(arm)", event="event", entry="entry", distribution="cox"),
+        partial(late_entry, count=80),
+        lambda r: stats.weibull_min(
+            shape := np.where(r.arm == "a", 1, 2.2), scale=5 * np.exp(-0.5 * r.x / shape)
+        ),
+        of_survival(6),
+        recorded=partial(tables.followed, until=10),
+    ),
+    "causes": Entry(
+        "Weibull, 2 `causes`",
+        bz.Survival(LINE, event="cause", causes=[1, 2], censored=0),
+        lambda rng: coarse(plain(rng, 80)),
+        hazards.Competing.of,
+        of_survival(6) | {"Incidence": hazards.incidences(6)},
+        recorded=partial(hazards.with_causes, until=10),
     ),
 }

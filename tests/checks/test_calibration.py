@@ -22,12 +22,13 @@ MODELS["beta"] = replace(MODELS["beta"], precision=PRECISE, coefficients=NARROW,
 for name in ("gamma", "hurdle-gamma"):
     MODELS[name] = replace(MODELS[name], shape=bz.Prior("LogNormal", mu=1, sigma=1))
 # They also reach hazards so high that an event rounds to its row's entry, or to time zero.
-MODELS["weibull"] = replace(
-    MODELS["weibull"],
-    coefficients=NARROW,
-    intercept=bz.Prior("Normal", mu=2, sigma=1),
-    scale=bz.Prior("LogNormal", mu=-0.3, sigma=0.4),
-)
+for name in ("weibull", "strata", "causes"):
+    MODELS[name] = replace(
+        MODELS[name],
+        coefficients={".": NARROW, "strata(g)": NARROW} if name == "strata" else NARROW,
+        intercept=bz.Prior("Normal", mu=2, sigma=1),
+        scale=bz.Prior("LogNormal", mu=-0.3, sigma=0.4),
+    )
 MODELS["cox"] = replace(MODELS["cox"], coefficients=NARROW, intercept=NARROW)
 # Under the default priors this one takes ten times as long, or more.
 MODELS["censored"] = replace(

@@ -151,7 +151,7 @@ def test_a_natural_spline_is_collinear_only_with_a_real_twin(rows):
 @pytest.mark.parametrize(
     ("formula", "advice"),
     [
-        ("t ~ x + strata(cell)", "no Cox model with a baseline for each stratum. Fit each level"),
+        ("t ~ x + strata(cell, sex)", "write strata(g), with g one column that combines these"),
         ("t ~ x + cluster(id)", "the setting clusters='id',"),
         ("t ~ x + frailty(id)", "(1 | id)"),
         ("cbind(written, course) ~ x", "If they are two responses, fit each"),
@@ -193,6 +193,6 @@ def test_advice_on_censoring_keeps_the_events_the_right_way_round(left, codes_of
 
 
 def test_strata_on_a_cox_model_is_not_led_to_a_survey():
-    with pytest.raises(bz.InputError, match="Fit each level of cell apart") as refusal:
+    with pytest.raises(bz.InputError, match=r"add strata\(cell\) to the formula") as refusal:
         bz.Survival("t ~ x", event=1, distribution="cox", strata="cell")
     assert "sampling_weights=1" not in str(refusal.value)

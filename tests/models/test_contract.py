@@ -226,7 +226,12 @@ def test_a_saved_fit_predicts_the_same(name, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [name for name in MODELS if name not in ("pca", "correlation", "kde", "weibull", "cox")]
+    "name",
+    [
+        name
+        for name, model in MODELS.items()
+        if name not in ("pca", "correlation", "kde") and not isinstance(model, bz.Survival)
+    ],
 )
 def test_a_contrast_is_the_difference_between_average_predictions(name):
     """Survival's are of the averaged curve, and have tests of their own."""

@@ -126,6 +126,11 @@ class Outcome:
             self.observe(self.observation, *self.arguments(values))
         return model
 
+    @property
+    def observed_arrays(self) -> list[str]:
+        """Those of the rows that the observation model reads, beside the response."""
+        return self.design.auxiliary_arrays
+
     def declare_constants(self) -> dict[str, Tensor]:
         return {
             name: pm.Data(name, value) for name, value in self.design.response.constants.items()
@@ -137,7 +142,7 @@ class Outcome:
     def observe(self, observation: Observation, eta: Tensor, parameters: Parameters) -> None:
         used = [
             *self.family.own_settings,
-            *self.design.auxiliary_arrays,
+            *self.observed_arrays,
             *self.design.response.constants,
         ]
         observation.observe(parameters["response"], eta, parameters, used)

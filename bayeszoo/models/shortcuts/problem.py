@@ -87,11 +87,13 @@ def _with_round_coefficients(problem: Problem, outcome: Outcome, rows: Rows) -> 
 def _may_have_second_mode(outcome: Outcome) -> bool:
     """A prior that pulls against the data can make one, and so can a second formula."""
     family, priors = outcome.family, outcome.priors
+    # A formula with ratios of its own, as a competing cause's, is one more regression beside η.
+    settings = [own for name, own in family.own_settings.items() if name not in family.ratios]
     heavy_tailed = (pm.Cauchy, pm.StudentT, pm.HalfCauchy, pm.HalfStudentT, pm.LogNormal)
     return (
         any(prior.family in heavy_tailed for prior in priors.of_coefficients)
         or not all(layer.keeps_concavity for layer in outcome.observation.layers)
-        or any(isinstance(setting, Prior | str) for setting in family.own_settings.values())
+        or any(isinstance(setting, Prior | str) for setting in settings)
         or any(isinstance(prior, Monotonic) for prior in priors.of_coefficients)
         or bool(priors.scales and (family.intercept or family.coefficients))
     )

@@ -35,7 +35,7 @@ def working_likelihood(outcome: Outcome, rows: Rows) -> WorkingLikelihood:
         parameters = replace(priors, scales={**priors.scales, **scales}).declare_scales()
         if "boundary" in model.coords and priors.intercept:
             parameters |= outcome.declare_intercept(priors.intercept, None)
-        for name in ("response", *outcome.design.auxiliary_arrays):
+        for name in ("response", *outcome.observed_arrays):
             parameters[name] = pm.Data(name, rows.arrays[name].astype(float), dims=ROW)
         parameters |= outcome.declare_constants()
         eta = pm.Flat("eta", dims=(ROW, "class") if "class" in model.coords else ROW)

@@ -21,6 +21,7 @@ from scipy.linalg import helmert
 
 from bayeszoo._support.arrays import Array, empty_stack, evenly_spaced
 from bayeszoo._support.runtime import Runtime, blocks
+from bayeszoo.data.hazards.baselines import STRATUM
 from bayeszoo.questions.sums.versions import OfRows, Versions
 
 # How the names end of the arrays that η is linear in.
@@ -28,6 +29,7 @@ LINEAR = ("predictors", "offset", "_basis", "_values")
 # The most versions with rows of their own whose η places a row.
 PLACING_VERSIONS = 6
 BLOCK_ROWS = 2048
+APART = 1e3
 # What a row whose estimate is certain counts for in a bin's width, where the average row's is one.
 LEAST_IMPORTANCE = 0.02
 
@@ -86,6 +88,8 @@ class Bins:
         places.append(deviations.mean(axis=(0, 1)))
         for values in (a[0].T for name, a in some.arrays.items() if name.endswith("_values")):
             places += [column / column.std() for column in values if np.ptp(column)]
+        if STRATUM in some.arrays:  # a bin has one baseline, so strata are parted first
+            places.append(APART * some.arrays[STRATUM][0])
         return np.vstack(places)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayeszoo._support.text import capitalised, rounded, rounded_end, width_at
 from bayeszoo.data.responses import Successes
-from bayeszoo.data.times import Times
+from bayeszoo.data.times import Times, causes_of
 from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.observation.mixed import MEMBERSHIP
 from bayeszoo.observation.zeros import ZERO
@@ -82,7 +82,14 @@ def plural(ratio: str) -> str:
 def ratio_readings(outcome: Outcome, labels: Labels) -> Iterator[str]:
     """What the ratios compare, and under what conditions."""
     family, design = outcome.family, outcome.design
-    if name := main_ratio(outcome, labels):
+    if (name := main_ratio(outcome, labels)) and causes_of(design.response):
+        yield (
+            f"{plural(name)} are for the cause named beside each, among those who have had no "
+            "event yet. They are not ratios of cumulative incidence."
+        )
+        if "time" in name:
+            yield "One above 1 means that the cause's hazard builds up more slowly."
+    elif name:
         subject = ", ".join(filter(None, [_subject(outcome, labels), family.ratios[None][0]]))
         yield f"{plural(name)} are {subject}."
         if name == "time ratio":

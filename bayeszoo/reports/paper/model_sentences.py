@@ -7,12 +7,13 @@ import numpy as np
 
 from bayeszoo._support.text import counted
 from bayeszoo.data.missing.base import SingleImputation
-from bayeszoo.data.times import Times
+from bayeszoo.data.times import Times, causes_of
 from bayeszoo.diagnostics import pooling
 from bayeszoo.formula.terms import Formula
 from bayeszoo.io.columns import level_name
 from bayeszoo.models.correlation import Correlation
 from bayeszoo.models.regression.outcome import Outcome
+from bayeszoo.models.survival.wording import baselines_in_methods
 from bayeszoo.observation.measurement.response import GivenMeasurement
 from bayeszoo.observation.zeros import ZERO, ZeroPart
 from bayeszoo.posterior.fitted import FormulaPosterior
@@ -32,6 +33,7 @@ from bayeszoo.terms.autoregressive import Autoregressive
 from bayeszoo.terms.group import Grouped
 from bayeszoo.terms.latent_series import LatentSeries
 from bayeszoo.terms.measurement_error import MeasurementError
+from bayeszoo.terms.strata import Strata
 
 _SPECIAL = {
     "s": "a penalised spline in {}",
@@ -84,7 +86,8 @@ class ModelSentences:
         if outcome.measurement:
             yield self._measurement(outcome.measurement)
         zeros = [layer for layer in outcome.observation.layers if isinstance(layer, ZeroPart)]
-        for name in family.parameter_formulas:
+        yield from baselines_in_methods(outcome.design, labels.column)
+        for name in () if causes_of(outcome.design.response) else family.parameter_formulas:
             terms, link = self._terms(outcome, name), family.link_of(name).name
             if name == ZERO and zeros:
                 kind = zeros[0].title.replace("_", "-")
@@ -120,6 +123,9 @@ class ModelSentences:
             parts.append("an intercept")
         of_curves = [set(p) for t in terms.special if t.is_curve for p in t.fixed_parts]
         plain = [t for t in formula.terms if set(t) not in of_curves or set(t) <= _bys(formula)]
+        plain = [
+            t for t in plain if t not in [(own.by,) for own in self._design.special_of(Strata)]
+        ]
         names = [term_in_words(t, column) + " (monotonic)" * (t[0].function == "mo") for t in plain]
         if names:
             parts.append(f"{'terms' if names[1:] else 'a term'} for {listed(names, 20)}")

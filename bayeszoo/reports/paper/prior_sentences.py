@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from bayeszoo.data.times import causes_of
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.resolving import split_by_ending
+from bayeszoo.models.survival.outcome import for_cause
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.priors.cutpoints import OWN, STRETCH
 from bayeszoo.priors.prior import OTHERS, Prior, split_shrinkage
@@ -89,7 +91,10 @@ class PriorSentences:
             return chosen
         family, labels = outcome.family, outcome.labels
         chosen |= set(settings.get("parameters", ()))
-        chosen |= set(labels.get("Intercept", ()) if family.intercept else ())
+        chosen |= set(labels.get("scale", ()) if "scale" in chosen else ())
+        of_causes = family.parameter_formulas if causes_of(self._design.response) else ()
+        for name in ("Intercept", *(f"{k}_Intercept" for k in of_causes)):
+            chosen |= set(labels.get(name, ()) if family.intercept else ())
         if isinstance(family.coefficients, Mapping):  # which may name another formula's intercept
             chosen |= set(family.coefficients)
         if family.shrinkage and family.shrinkage.tau is not None:
@@ -110,7 +115,9 @@ class PriorSentences:
     def _default_steps(self, family: Family, owner: str | None) -> Iterator[int]:
         """The columns of each `mo()` whose prior is not the user's."""
         terms, given = self._design.all_terms[owner], split_shrinkage(family.coefficients)[1]
-        for name in family.parameter_formulas:
+        if causes_of(self._design.response):
+            given = for_cause(family, owner)
+        for name in () if causes_of(self._design.response) else family.parameter_formulas:
             own, given = split_by_ending(given, family.label_ending(name))
             if name == owner:
                 given = own
@@ -119,7 +126,7 @@ class PriorSentences:
             named = {
                 column
                 for name in given or ()
-                if name != "Intercept"
+                if name != "Intercept" and not name.startswith("strata(")
                 for column in terms.columns_of(name)
             }
             yield from (

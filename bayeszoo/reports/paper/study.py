@@ -9,6 +9,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.responses import Successes
 from bayeszoo.data.times import Times, recorded_times
 from bayeszoo.diagnostics.intervals import equal_tailed
+from bayeszoo.models.survival.wording import events_by_cause
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.own.posterior import OwnPosterior
@@ -42,6 +43,7 @@ def counts(posterior: FormulaPosterior, labels: Labels) -> dict[str, int]:
     found = {"Rows": len(rows)}
     if isinstance(design.response, Times):
         found["Events"] = int(recorded_times(rows)[1].sum())
+        found |= {f"Events: {cause}": count for cause, count in events_by_cause(design).items()}
     elif isinstance(design.response, Successes):
         found |= {"Events": int(rows.response.sum()), "Trials": int(rows.arrays["trials"].sum())}
     elif len(design.response.names) == 2:

@@ -10,6 +10,7 @@ import pandas as pd
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import capitalised, percent
 from bayeszoo.data.rows import Rows
+from bayeszoo.data.times import causes_of
 from bayeszoo.diagnostics.intervals import KINDS, check_probability
 from bayeszoo.errors import InputError
 from bayeszoo.fitting import BaseFit, JointFit, inside
@@ -155,9 +156,15 @@ class _Model:
         is_apart = self.ratio or parameter.part or (is_intercept and not self.ratios)
         if beside_ratios and is_apart and not parameter.ratio:
             return NOT_RATIOS
-        if parameter.part and "class" not in self.outcome.coords:
+        if parameter.part and not self._has_classes:
             return f"Formula for {parameter.part}"
         return parameter.part
+
+    @property
+    def _has_classes(self) -> bool:
+        """Or causes: several linear predictors of equal standing."""
+        assert self.outcome
+        return "class" in self.outcome.coords or bool(causes_of(self.outcome.design.response))
 
     def notes(self) -> Iterator[str]:
         yield from doubts(self.fit.verdict, self.labels)
@@ -197,9 +204,8 @@ class _Model:
     def _scale_of_others(self, link: str) -> Iterator[str]:
         """Of the coefficients of η that are no ratios."""
         assert self.outcome
-        has_classes = "class" in self.outcome.coords
         others = [p for p in self.labels.parameters.values() if p.is_coefficient and not p.ratio]
-        own = [p for p in others if has_classes or not p.part]
+        own = [p for p in others if self._has_classes or not p.part]
         if [p.name for p in own] == ["Intercept"]:
             yield f"The intercept is on the {link} scale."
         elif own:

@@ -9,6 +9,7 @@ from bayeszoo._support.text import counted, percent
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes, Successes
 from bayeszoo.data.times import Times, recorded_times
+from bayeszoo.models.survival.wording import events_by_cause
 from bayeszoo.observation.zeros import ZERO
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Property
@@ -124,7 +125,10 @@ def _events(design: Design, names: Names) -> str:
     if isinstance(response, Times):
         event = design.auxiliaries["event"].expression if "event" in design.auxiliaries else None
         text = f"with {counted(int(recorded_times(rows)[1].sum()), 'event')}"
-        if event and event.columns:
+        if response.causes:
+            each = (f"{count:,} of {cause}" for cause, count in events_by_cause(design).items())
+            text += f" ({joined(list(each))})"
+        elif event and event.columns:
             text += f" ({names.on_axis(event.label, event.columns)})"
         return text
     if isinstance(response, Successes):

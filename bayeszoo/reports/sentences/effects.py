@@ -122,6 +122,8 @@ class _Writer:
         claims = [c.subject.claim(c.change, c.subject.span(*c.ends)) for c in contrasts]
         of_ratios = []
         for ratio in self._estimates.conditional_ratios(own[0].quantity, change):
+            if ratio.cause != own[0].cause:
+                continue
             answers.append(answer := contrasts[0].gate.answer(ratio.draws))
             name = f"the {ratio.name} {ratio.held}".strip()
             of_ratios.append(f"{ratio.part}, {name} is {phrases.ratio(answer)}.".lstrip(", "))

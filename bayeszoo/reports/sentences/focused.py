@@ -90,7 +90,9 @@ class Focused:
 
     @cached_property
     def subject(self) -> Subject:
-        """Of unordered classes, the one whose chance differs most."""
+        """Of unordered classes, the one whose chance differs most. Of causes, the first."""
+        if self.subjects[0].cause:
+            return self.subjects[0]
         candidates = [own[0] for own in leading_subjects(self.posterior, self.names)]
         return max(candidates, key=self._largest_change) if candidates[1:] else candidates[0]
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
-from bayeszoo.observation.zeros import ZERO
+from bayeszoo.data.times import causes_of
 from bayeszoo.posterior.fitted import FormulaPosterior
+from bayeszoo.properties import Property
 from bayeszoo.terms.base import Term
+from bayeszoo.terms.strata import Strata
 
 # These are the same between like rows as between averages over rows. An odds ratio is not.
 _COLLAPSIBLE = ("rate ratio", "ratio of means", "time ratio")
@@ -22,12 +24,14 @@ class Conditional(NamedTuple):
     Attributes:
         part: The part of the model that it holds in, if there are two.
         held: What the rows share, where that makes it differ from the ratio of averages.
+        cause: Which of several competing ones it is of.
     """
 
     name: str
     part: str
     held: str
     draws: Array
+    cause: str = ""
 
 
 def ratio_name(name: str) -> str:
@@ -38,11 +42,15 @@ def ratios(
     posterior: FormulaPosterior, column: str, later: Rows, earlier: Rows
 ) -> Iterator[Conditional]:
     design, draws, formula = posterior.design, posterior.interval_draws, posterior.design.formula
-    elsewhere = [own.predictor_columns for name, own in formula.parameters if name != ZERO]
+    model, causes = posterior.model, causes_of(design.response)
+    elsewhere = [
+        own.predictor_columns for name, own in formula.parameters if name not in model.ratios
+    ]
+    elsewhere += [term.columns for term in design.special_of(Strata)]
     elsewhere += [*(offset.columns for offset in formula.all_offsets), formula.group_columns]
     if any(column in columns for columns in elsewhere):
         return
-    for parameter, (part, name) in posterior.model.ratios.items():
+    for position, (parameter, (part, name)) in enumerate(model.ratios.items()):
         terms = design.all_terms[parameter]
         slopes = draws.get(f"{terms.prefix}coefficients")
         if slopes is None or slopes.ndim > 2:
@@ -59,7 +67,24 @@ def ratios(
             for term in curves:
                 shift += (term.curve(later[:1], draws) - term.curve(earlier[:1], draws))[:, 0, 0]
             held = _held_alike(posterior, column, name := ratio_name(name))
-            yield Conditional(name, part, held, np.exp(np.minimum(shift, 700)))
+            if not causes:
+                yield Conditional(name, part, held, np.exp(np.minimum(shift, 700)))
+                continue
+            if (scale := _weibull_scale(posterior, position)) is not None:
+                name, shift = "cause-specific hazard ratio", -shift / scale
+                held = _held_alike(posterior, column, name)
+            own = np.exp(np.minimum(shift, 700))
+            yield Conditional(f"{name} {part}", "", held, own, causes[position])
+
+
+def _weibull_scale(posterior: FormulaPosterior, cause: int) -> Array | float | None:
+    """If a cause has just one, it turns a time ratio into a hazard ratio, which is plainer."""
+    assert posterior.outcome
+    family = posterior.outcome.family
+    is_weibull = family.ratio == "time" and family.has(Property.PROPORTIONAL_HAZARDS)
+    if not is_weibull or ("scale" not in family.fixed and posterior.design.special_of(Strata)):
+        return None
+    return family.fixed.get("scale") or posterior.interval_draws["scale"][:, cause]
 
 
 def _held_alike(posterior: FormulaPosterior, column: str, name: str) -> str:

@@ -39,7 +39,7 @@ class ShortAnswer:
         answers = [*focused.levels(self._subject), *(c.change for c in focused.contrasts)]
         if self._is_spoken:
             answers += [ratio.answer for own in focused.ratios for ratio in own]
-            answers += [contrast.change for contrast in self._of_mean_time()]
+            answers += [contrast.change for own in self._of_times() for contrast in own]
             answers += filter(None, [focused.standardised])
         return self._doubts(answers)
 
@@ -158,17 +158,20 @@ class ShortAnswer:
                 clauses.append(f"the {first.title}{remark} is {self._for_each(figures)}")
         if size := focused.standardised:
             clauses.append(f"the standardised difference is {phrases.figure(size, signed=True)}")
-        if contrasts := self._of_mean_time():
+        for contrasts in self._of_times():
             subject = contrasts[0].subject
             figures = [subject.gap(contrast.change) for contrast in contrasts]
             clauses.append(f"{subject.name} differs by {self._for_each(figures)}")
         text = "; ".join(clauses)
         return text and f"{capitalised(text)}."
 
-    def _of_mean_time(self) -> list[Contrast]:
+    def _of_times(self) -> list[list[Contrast]]:
+        """The other causes' incidences, or with only one, the restricted mean."""
         focused = self._focused
-        is_survival = isinstance(focused.posterior.design.response, Times)
-        return focused.contrasts_of(focused.subjects[1]) if is_survival else []
+        if not isinstance(focused.posterior.design.response, Times):
+            return []
+        others = [own for own in focused.subjects[1:] if own.cause] or focused.subjects[1:]
+        return [focused.contrasts_of(subject) for subject in others]
 
     def _for_each(self, figures: Sequence[str]) -> str:
         if len(figures) == 1:

@@ -14,7 +14,7 @@ from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.transforms import Transform
 from bayeszoo.properties import Property
 from bayeszoo.questions.answers import Answer, Gate
-from bayeszoo.questions.quantities import Quantity, RestrictedMean, SurvivalAt
+from bayeszoo.questions.quantities import Incidence, Quantity, RestrictedMean, SurvivalAt
 from bayeszoo.questions.question import Average
 from bayeszoo.reports.sentences import phrases
 from bayeszoo.reports.sentences.names import Names
@@ -26,11 +26,13 @@ class Subject:
 
     Attributes:
         code: Its class among those of an `Average`.
+        cause: Which of several competing ones it is of.
     """
 
     name: str
     quantity: Quantity
     code: int = 0
+    cause: str = ""
 
     # What a change in it is called, the word between its two values, and its value for none.
     measure: ClassVar[str] = "difference"
@@ -131,7 +133,13 @@ def subjects(posterior: FormulaPosterior, names: Names) -> list[Sequence[Subject
         scale = f" ({response.label})" * (response.label.lower() != "time")
         chance = Chance(f"the chance of no event by time {when}{scale}", SurvivalAt(time))
         mean = Duration(f"the mean time with no event (up to {when})", RestrictedMean(time))
-        return [[chance, mean]]
+        incidences = [
+            Chance(
+                f"the cumulative incidence of {k} by time {when}{scale}", Incidence(time), code, k
+            )
+            for code, k in enumerate(response.causes)
+        ]
+        return [*([own] for own in incidences), [chance, mean]]
     if (transform := Transform.of(design)) and transform.log_of_base:
         inner = _logged(posterior, names)
         is_full = model.has(Property.FULL_DISTRIBUTION)

@@ -88,7 +88,7 @@ def _averages(context: FormulaContext) -> Picture | None:
     every = [name for name in every if context.shows([name])]
     if not (names := every[:MAX_PANELS]):
         return None
-    question, classes = figure_question(posterior, context.prob), design.response.reported_classes
+    classes = (question := figure_question(posterior, context.prob)).classes
     if context.focus and len(classes) == 1 and context.focused.subgroups:
         return _by_subgroup(context, question)
     tables = [_baseline_first(design, dependence_table(question, [k], POINTS)) for k in names]

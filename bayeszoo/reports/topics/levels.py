@@ -39,7 +39,7 @@ def _pictures(context: FormulaContext) -> Iterator[Picture]:
 def _picture(context: FormulaContext, grid: pd.Series, factor: str) -> Picture:
     posterior, prob, labels = context.posterior, context.prob, context.labels
     design, question, column = posterior.design, figure_question(posterior, prob), str(grid.name)
-    position, outcome = list(design.response.reported_classes.items())[-1]
+    position, outcome = list(question.classes.items())[0 if question.quantity.by_cause else -1]
 
     def draws_of(level: Any) -> Array:
         cells = [question.subgroups[0].having({column: value, factor: level}) for value in grid]
@@ -64,6 +64,8 @@ def _picture(context: FormulaContext, grid: pd.Series, factor: str) -> Picture:
     }
     response = context.names.drawn(design)
     label = response.chance_of(outcome) if outcome else context.names.quantity(question)
+    if question.quantity.by_cause:
+        label = f"{context.names.quantity(question)}: {outcome}"
     label = at_exposure(context, label)
     along, by = context.names.of(column), context.names.of(factor)
     over = question.population.description

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayeszoo._support.text import percent
 from bayeszoo.data.counterfactuals import has_levels
-from bayeszoo.data.times import Times
+from bayeszoo.data.times import Times, causes_of
 from bayeszoo.figures.survival import survival_bands
 from bayeszoo.questions.question import Question
 from bayeszoo.questions.survival import averaged_curves
@@ -22,7 +22,7 @@ MAX_LEVELS = 6
 
 def _picture(context: FormulaContext) -> Picture:
     """A curve for each value of the focus or of the first small factor, or one for all the rows."""
-    name, values = _compared(context)
+    name, values = compared_column(context)
     ask = partial(Question, context.posterior, context.prob, limit=ROWS, draws=DRAWS)
     if name and not has_levels(context.design, name):
         questions = [ask(at={name: value}) for value in values]
@@ -35,9 +35,10 @@ def _picture(context: FormulaContext) -> Picture:
         each, curves = [curves], curves[curves[name].isin(values)] if name else curves
     curves = context.names.in_answers(curves)
     setting = f" with {context.names.of(name)} set to each value" if name else ""
+    of_any = " free of any event" * bool(causes_of(context.design.response))
     caption = (
-        f"Fitted survival, averaged over {questions[0].population.description}{setting}, and its "
-        f"{percent(context.prob)} band.{caption_doubts(each)}"
+        f"Fitted survival{of_any}, averaged over {questions[0].population.description}{setting}, "
+        f"and its {percent(context.prob)} band.{caption_doubts(each)}"
     )
     if name and len(values) < len(every := telling_values(context.design, name)):
         caption += part_shown(len(values), len(every))
@@ -46,7 +47,7 @@ def _picture(context: FormulaContext) -> Picture:
     return Picture("survival", partial(survival_bands, curves), context.names.in_message(caption))
 
 
-def _compared(context: FormulaContext) -> tuple[str | None, list[Any]]:
+def compared_column(context: FormulaContext) -> tuple[str | None, list[Any]]:
     design = context.design
     if context.focus:
         return context.focus.column, telling_values(design, context.focus.column)[:MAX_LEVELS]

@@ -1,0 +1,1 @@
+"""What `Survival` needs for strata and for competing causes."""
