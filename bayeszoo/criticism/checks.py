@@ -96,7 +96,11 @@ def _misfit(case: Case) -> Iterable[Finding]:
 
 def _of_components(case: Case) -> Iterable[Finding]:
     outcome, draws = case.posterior.outcome, case.posterior.stacked
-    return component_findings(outcome, draws) if isinstance(outcome, MixtureOutcome) else ()
+    return (
+        component_findings(outcome, draws, case.found)
+        if isinstance(outcome, MixtureOutcome)
+        else ()
+    )
 
 
 def _coarse_integral(case: Case) -> Iterable[Finding]:

@@ -53,7 +53,8 @@ def _coverage(idata: xr.DataTree, has_mixed: bool) -> Iterator[Finding]:
     names = listing(json.loads(idata.attrs.get("modes_differ_in", "[]")), 5)
     where = f", which differ in {names}" if names else ""
     where += ", and not only by their labels" * ("relabelled" in idata.attrs)
-    fewer = ", or give the mixture fewer components" if swapping(idata) else ""
+    is_mixture = swapping(idata) or "relabelled" in idata.attrs
+    fewer = ", or give the mixture fewer components" if is_mixture else ""
     # Tempering needs no search, if its populations agree and have found the peaks that are known.
     spread = idata.attrs.get("log_evidence_spread", np.inf)
     if not are_all and not (has_mixed and covered and spread < MAX_SPREAD_UNSEARCHED):
@@ -79,7 +80,7 @@ def _coverage(idata: xr.DataTree, has_mixed: bool) -> Iterator[Finding]:
         yield Finding(
             "rare_mode",
             "A distant mode has too little mass for so few draws to weigh, yet enough to decide a "
-            "standard deviation. Rule it out by a narrower prior, or take many more draws.",
+            f"standard deviation. Rule it out by a narrower prior{fewer}, or take many more draws.",
             fatal=True,
         )
     if is_weighed and not covered:

@@ -220,6 +220,8 @@ class Problem:
         collapse: Builds the likelihood of the scales alone, or None if that would not pay.
         latent_gaussian: Builds the sparse structure of a model that has a field.
         is_stated: Whether the model is known to hold no other randomness than its variables.
+        is_renumbered: Whether its `eliminations` give a mixture's components their numbers, so
+            that the variables which samplers move are not those of the same names in the draws.
         deferred: A costly shortcut that a `collapse` has no use for, and that is yet to be taken.
     """
 
@@ -241,6 +243,7 @@ class Problem:
     collapse: Callable[[], Collapse | None] | None = None
     latent_gaussian: Callable[[], LatentGaussian] | None = None
     is_stated: bool = False
+    is_renumbered: bool = False
     deferred: Callable[["Problem"], "Problem"] | None = None
 
     def with_all_shortcuts(self) -> "Problem":

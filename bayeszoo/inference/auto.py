@@ -89,8 +89,6 @@ def cheapest_that_passes(target: Target, new_run: Callable[[], Run]) -> tuple[xr
             story.append(f"{title} broke down.")
             continue
         trace.attrs["requested_sampler"] = "'auto'"  # which the verdict's advice depends on
-        if "relabelled" in trace.attrs:
-            trace = trace.drop_nodes("proposals", errors="ignore")  # they have only one labelling
         verdict = verdict_on(trace, target.runtime)
         failures.clear()
         failures.update(finding.code for finding in verdict.findings if finding.fatal)

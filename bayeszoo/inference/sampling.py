@@ -155,6 +155,8 @@ def _drawn(target: Target, options: Options, stream: int) -> tuple[xr.DataTree, 
         trace = options.sampler.sample(target, options.new_run(stream))
         trace.attrs["sampler_choice"] = "It was asked for."
         verdict = verdict_on(trace, options.runtime)
+    if "relabelled" in trace.attrs:
+        trace = trace.drop_nodes("proposals", errors="ignore")  # they have another labelling
     if approximation := trace.attrs.pop("approximation", None):
         trace.attrs["sampler_choice"] += f" {approximation}"
     trace.attrs |= {

@@ -32,6 +32,7 @@ from bayeszoo.reports.topics import (
     variables,
 )
 from bayeszoo.reports.topics.fields import areas, process
+from bayeszoo.reports.topics.mixtures import components as mixture
 from bayeszoo.reports.topics.noise import series, visits
 from bayeszoo.reports.topics.survival import baselines
 from bayeszoo.reports.topics.survival import curves as survival
@@ -41,9 +42,10 @@ type Contents[C] = Mapping[str, Sequence[Topic[C]]]
 PRIORS = "The model and its priors"
 
 OF_A_RESPONSE: Contents[FormulaContext] = {
-    "The short answer": [answer.SHORT_ANSWER],
+    "The short answer": [answer.SHORT_ANSWER, mixture.WITHIN],
     trust.HEADING: [trust.VERDICT],
     "What the data say": [
+        mixture.COMPONENTS,
         answer.DETAILS,
         meta_analysis.POOLED,
         shrinkage.SLOPES,

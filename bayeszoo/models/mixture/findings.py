@@ -1,6 +1,6 @@
 """What can be wrong with a mixture's components."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -35,10 +35,13 @@ def spare_component(outcome: MixtureOutcome, search: Search, peak: Peak) -> Iter
         )
 
 
-def component_findings(outcome: MixtureOutcome, draws: Draws) -> Iterator[Finding]:
+def component_findings(
+    outcome: MixtureOutcome, draws: Draws, found: Collection[str]
+) -> Iterator[Finding]:
     yield from _collapsed(outcome, draws)
     yield from _thin(outcome, draws)
-    yield from _tied(outcome, draws)
+    if "spare_component" not in found:
+        yield from _tied(outcome, draws)
 
 
 def _collapsed(outcome: MixtureOutcome, draws: Draws) -> Iterator[Finding]:

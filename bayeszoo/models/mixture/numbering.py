@@ -14,6 +14,7 @@ import pymc as pm
 from scipy.optimize import linear_sum_assignment
 
 from bayeszoo._support.arrays import Array, evenly_spaced
+from bayeszoo.models.mixture.basis import Basis
 from bayeszoo.models.mixture.outcome import SHARE, MixtureOutcome
 from bayeszoo.observation.mixed import MEMBERSHIP, formula_of, name_in
 
@@ -47,11 +48,12 @@ class Numbering:
 
 
 def mean_responses(outcome: MixtureOutcome, draws: Draws) -> Array:
-    """As (draw, component), for evenly spaced draws."""
+    """As (draw, component), for evenly spaced draws: the mean of its members' responses."""
     some = evenly_spaced(MEAN_DRAWS, len(draws[SHARE]))
     predictor = outcome.mixture_predictor({name: values[some] for name, values in draws.items()})
     with np.errstate(all="ignore"):
-        return predictor.mean_responses(outcome.some_rows)
+        totals, members = predictor.member_sums(outcome.some_rows)
+        return totals / members
 
 
 def numbered_like(outcome: MixtureOutcome, draws: Draws, like: Draws) -> dict[str, Array]:
@@ -86,13 +88,13 @@ def _log_odds(draws: Draws) -> dict[str, Array]:
 
 
 def _traits(outcome: MixtureOutcome, draws: Draws) -> Array:
-    """As (draw, component, trait)."""
-    count, parts = outcome.mixed.count, []
-    for name in (name for name in _copied(draws) if name in outcome.labels):
-        copies = np.stack([draws[name_in(k, name)] for k in range(count)], axis=1)
-        parts.append(np.log(copies) if name in outcome.free_parameters else copies)
-    parts += [own - own.mean(axis=1, keepdims=True) for own in _log_odds(draws).values()]
-    return np.concatenate([part.reshape(len(part), count, -1) for part in parts], axis=2)
+    """As (draw, component, trait). Coefficients are whitened, or collinear ones would hide much."""
+    terms, components = outcome.design.all_terms, range(outcome.mixed.count)
+    parts = [np.stack([Basis.of(terms[formula_of(k)]).whitened(draws) for k in components], 1)]
+    for name in outcome.free_parameters:
+        parts.append(np.log([draws[name_in(k, name)] for k in components]).T[..., None])
+    log_odds = np.insert(Basis.of(terms[MEMBERSHIP]).whitened(draws).mT, 0, 0.0, axis=1)
+    return np.concatenate([*parts, log_odds - log_odds.mean(axis=1, keepdims=True)], axis=2)
 
 
 def _matched(traits: Array, placed: Array) -> Array:

@@ -31,13 +31,16 @@ class MixturePredictor(RegressionPredictor):
         """The same once it is seen."""
         return softmax(self._stacked(self._log_joint, rows, rows.response), axis=-1)
 
+    def joint_densities(self, rows: Rows) -> Array:
+        return np.exp(self._stacked(self._log_joint, rows, rows.response))
+
     def component_means(self, rows: Rows) -> Array:
         return self._stacked(self._means, rows)
 
-    def mean_responses(self, rows: Rows) -> Array:
-        """As (draw, component): the mean of those of these rows that are of that component."""
-        weights = self.shares(rows) * rows.multiplicity[:, None]
-        return (weights * self.component_means(rows)).sum(axis=1) / weights.sum(axis=1)
+    def member_sums(self, rows: Rows) -> Array:
+        """As (2, draw, component): its expected total response among these rows, and its rows."""
+        members = self.shares(rows) * rows.multiplicity[:, None]
+        return np.sum([members * self.component_means(rows), members], axis=2)
 
     def _noise_cumulant(self, t: float) -> Tensor | None:
         """With dₖ = t (ηₖ − mean), which average to zero, it is log Σ πₖ exp(dₖ + cₖ(t))."""

@@ -63,6 +63,7 @@ def in_one_numbering(
         tuple(changes),
         starts=tuple(starts),
         eliminations=(Numbering(outcome, model),),
+        is_renumbered=True,
     )
 
 

@@ -9,9 +9,8 @@ columns, and then the logs of its own parameters.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -19,8 +18,8 @@ from scipy.special import log_softmax
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
-from bayeszoo.data.terms import Terms
 from bayeszoo.graphs.graph import Graph
+from bayeszoo.models.mixture.basis import Basis
 from bayeszoo.models.mixture.noise import Bounded
 from bayeszoo.models.mixture.outcome import EVEN_WIDTH, MixtureOutcome
 from bayeszoo.models.regression.spreads import spreads
@@ -45,44 +44,6 @@ class Peak(NamedTuple):
     theta: Array
     log_odds: Array
     log_likelihood: float
-
-
-@dataclass(frozen=True, eq=False)
-class Basis:
-    """A formula's columns, whitened, after a column of ones if it has an intercept."""
-
-    terms: Terms
-    whitener: Array  # from slopes to their coefficients here
-
-    @classmethod
-    def of(cls, terms: Terms) -> Self:
-        if not (size := len(terms.labels)):
-            return cls(terms, np.eye(0))
-        axes = terms.geometry.whitened(np.arange(size))
-        mixing = np.eye(size) if axes.mixing is None else axes.mixing
-        return cls(terms, axes.scales[:, None] * mixing)
-
-    @property
-    def size(self) -> int:
-        return len(self.whitener) + self.terms.formula.intercept
-
-    def columns(self, rows: Rows) -> Array:
-        columns, inverse = (
-            rows.arrays[f"{self.terms.prefix}predictors"],
-            np.linalg.inv(self.whitener),
-        )
-        if not self.terms.formula.intercept:
-            return columns @ inverse
-        return np.c_[np.ones(len(rows)), (columns - self.terms.geometry.means) @ inverse]
-
-    def named(self, coefficients: Array) -> dict[str, Array]:
-        """The model's variables, from coefficients along the first axis."""
-        has_intercept = int(self.terms.formula.intercept)
-        slopes = np.linalg.inv(self.whitener) @ coefficients[has_intercept : self.size]
-        named = {"coefficients": slopes} if len(slopes) else {}
-        if has_intercept:
-            named["Intercept"] = coefficients[0] - self.terms.geometry.means @ slopes
-        return named
 
 
 class Search:

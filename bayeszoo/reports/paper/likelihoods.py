@@ -1,6 +1,7 @@
 """What a journal calls each family of regression."""
 
 from bayeszoo.models.base import is_ours
+from bayeszoo.models.mixture.outcome import MixtureOutcome
 from bayeszoo.models.regression.outcome import Outcome
 
 # By family. The braces take its settings, its `link`, and its `classes`.
@@ -40,6 +41,9 @@ _NAMES = {
 
 def model_kind(outcome: Outcome) -> str:
     """A family of the user's own is given by its equation."""
+    if isinstance(outcome, MixtureOutcome):
+        each = model_kind(outcome.single)
+        return f"finite mixture of {outcome.mixed.count} components, each a {each}"
     family, classes = outcome.family, outcome.design.response.names
     link = family.link_function.name
     if not (is_ours(type(family)) and family.family() in _KINDS):

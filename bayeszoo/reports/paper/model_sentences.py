@@ -12,9 +12,11 @@ from bayeszoo.diagnostics import pooling
 from bayeszoo.formula.terms import Formula
 from bayeszoo.io.columns import level_name
 from bayeszoo.models.correlation import Correlation
+from bayeszoo.models.mixture.outcome import MixtureOutcome
 from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.models.survival.wording import baselines_in_methods
 from bayeszoo.observation.measurement.response import GivenMeasurement
+from bayeszoo.observation.mixed import MEMBERSHIP
 from bayeszoo.observation.zeros import ZERO, ZeroPart
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.imputed.posterior import ImputedPosterior
@@ -87,6 +89,9 @@ class ModelSentences:
             yield self._measurement(outcome.measurement)
         zeros = [layer for layer in outcome.observation.layers if isinstance(layer, ZeroPart)]
         yield from baselines_in_methods(outcome.design, labels.column)
+        if isinstance(outcome, MixtureOutcome):
+            yield from self._mixture(outcome)
+            family = outcome.single.family
         for name in () if causes_of(outcome.design.response) else family.parameter_formulas:
             terms, link = self._terms(outcome, name), family.link_of(name).name
             if name == ZERO and zeros:
@@ -99,6 +104,17 @@ class ModelSentences:
             pairs = {(p.term, p.reference): 0 for p in labels.parameters.values() if p.reference}
             if levels := [f"{level} for {term}" for term, level in pairs]:
                 yield f"The reference level{'s were' if levels[1:] else ' was'} {listed(levels)}."
+
+    def _mixture(self, outcome: MixtureOutcome) -> Iterator[str]:
+        own = listed(["coefficients", *outcome.free_parameters])
+        yield f"Each component had its own {own}, under priors that treated all components alike."
+        if outcome.shares_vary:
+            terms = self._terms(outcome, MEMBERSHIP)
+            yield f"A multinomial logit for a row's component had {terms}."
+        yield (
+            "To undo label switching, the draws' components were matched by their parameters, and "
+            "then numbered by their mean response."
+        )
 
     def _measurement(self, measurement: GivenMeasurement) -> str:
         (term,) = self._design.special_of(MeasurementError)

@@ -16,7 +16,9 @@ SAME, APART = 0.1, 2.0  # in standard deviations
 
 
 def differences(target: Target, modes: Sequence[Mode]) -> dict[str, Any]:
-    """For a trace's attributes. Its draws are `relabelled` if they were put in random orders."""
+    """For a trace's attributes. Its draws are `relabelled` if they were reordered afterwards."""
+    if target.problem.is_renumbered:
+        return {"relabelled": 1}
     record = _as_json("modes_differ_in", _differing(target, modes[0], modes[1:]))
     for elimination in target.problem.eliminations:
         if isinstance(elimination, OneLabelling):
