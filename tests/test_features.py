@@ -68,6 +68,7 @@ FEATURES = {
     "classes": bz.Logistic("seen ~ x"),
     # A call that takes a fit gets that of the first part.
     "joint": bz.Joint(bz.Linear("y ~ x + (1 | g)"), bz.Linear("patchy ~ x + (1 | g)")),
+    "mixture": bz.Mixture(bz.Linear("y ~ x")),
 }
 
 
@@ -103,6 +104,7 @@ REFUSED = {
         )
     },
     "survival_curves": {"needs a fit of bz.Survival": all_but("survival", "strata", "causes")},
+    "memberships": {"needs the fit of a Mixture": all_but("mixture")},
     "classification": {"needs a model of classes": all_but("classes")},
     "compare_models": _NOT_TRUE,
     "log_evidence": _NOT_TRUE | _NOT_COMPLETE,
@@ -111,12 +113,13 @@ REFUSED = {
     | _NOT_COMPLETE
     | {
         "rules out Quantile": "working_likelihood",
+        "rules out Mixture": "mixture",
         "No prior is conventional": "te s",
         "no spread by which": "se",
     },
     "contrasts, standardised": {
         "noise that is added to the mean": (
-            "zeros latent_ar trials survival strata causes working_likelihood classes"
+            "mixture zeros latent_ar trials survival strata causes working_likelihood classes"
         ),
         "independent noise": "ar ar2 unstr",
         "single responses": "se",
@@ -127,7 +130,7 @@ REFUSED = {
     | {"rules out Quantile": "working_likelihood", r"known exactly.* me\(": "me me_groups"},
     "calibrate": _NOT_TRUE | _NOT_COMPLETE,
     "compare_samplers": _NOT_COMPLETE,
-    "mle": _NOT_FIXED | _NOT_COMPLETE,
+    "mle": {"rules out Mixture": "mixture"} | _NOT_FIXED | _NOT_COMPLETE,
     "ols": _NO_SETTING | _NOT_FIXED | _NOT_INDEPENDENT,
     "best_subset": _NO_SETTING | _NOT_FIXED | _NOT_INDEPENDENT,
     "Baseline": _NO_SETTING
@@ -273,6 +276,7 @@ CALLS = {
     "function_draws": lambda c: bz.function_draws(c.fit, ROWS.dropna(), draws=2),
     "function_moments": lambda c: bz.function_moments(c.fit, ROWS).mean,
     "group_effects": lambda c: bz.group_effects(c.fit),
+    "memberships": lambda c: bz.memberships(c.fit, ROWS),
     "survival_curves": lambda c: bz.survival_curves(c.fit, times=5),
     "plot": lambda c: bz.plot(c.fit).axes[0].get_xlim(),
     "report": lambda c: _sound(bz.report(c.fit, "report.md").read_text()),

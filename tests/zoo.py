@@ -38,6 +38,7 @@ def zoo_table(rows=120, seed=0):
         visits=table["count"] * ~is_zero,
         reading=np.clip(eta + rng.normal(0, 0.5, rows), -0.5, 1.2),
         se=se,
+        split=table["y"] + 6 * (np.arange(rows) % 3 == 0),
         effect=rng.normal(eta, np.hypot(se, 0.5)),
         entry=entry,
         time=np.minimum(entry + lifetime, end),
@@ -232,5 +233,6 @@ MODELS = {name: member.model for name, member in REGRESSIONS.items()} | {
         parameters=dict.fromkeys(["start", "span"], bz.Prior("LogNormal", mu=0, sigma=20)),
         varying={"start": "~ g"},
     ),
+    "mixture": bz.Mixture(bz.Linear("split ~ x")),
     "groups": bz.Linear("y ~ x + (1 + x | site)"),
 }

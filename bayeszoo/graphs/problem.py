@@ -209,6 +209,7 @@ class Problem:
         multimodal: Whether there are many shallow modes, which chains cross but no proposal covers.
         start: Where samplers begin, if PyMC's initial point means nothing in these coordinates.
         starts: More points for the search for modes to start from, as value variables end to end.
+        is_searched: Whether those come from a search of the model's own, which saw no sign of more.
         standard: How many of the last coordinates those have made about standard normal,
             whatever the others are. Modes and curvature are sought in the others alone.
         integrated: Whether they are exactly so, which amounts to integrating them out.
@@ -244,6 +245,7 @@ class Problem:
     latent_gaussian: Callable[[], LatentGaussian] | None = None
     is_stated: bool = False
     is_renumbered: bool = False
+    is_searched: bool = False
     deferred: Callable[["Problem"], "Problem"] | None = None
 
     def with_all_shortcuts(self) -> "Problem":

@@ -78,6 +78,8 @@ def searched_modes(target: Target, fold: Fold = np.asarray) -> tuple[list[Mode],
         note(target, "mode", first)
     if target.problem.needs_mode_search:
         search.first_wave(rng)
+        if target.problem.is_searched:
+            return search.modes, True
         # A funnel has no peak for runs to come back to, so they could never agree.
         if is_peak and search.has_met_others and not search.further_waves(rng):
             return search.modes[:KEPT_IF_UNFINISHED], False

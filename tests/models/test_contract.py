@@ -120,7 +120,7 @@ def test_a_row_predicts_the_same_alone_or_in_company(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in {*REGRESSIONS, "bart"}])
 def test_changing_units_only_rescales_predictions(name):
-    table = TABLE.assign(**{column: TABLE[column] * 1e6 for column in ("x", "y", "count")})
+    table = TABLE.assign(**{k: TABLE[k] * 1e6 for k in ("x", "y", "count", "split")})
     found, expected = (
         bz.fit(MODELS[name], table, seed=2).predict(table[:9]),
         fitted(name).predict(TABLE[:9]),

@@ -25,7 +25,7 @@ from bayeszoo.graphs.simulation import starting_values
 from bayeszoo.models.mixture.noise import Bounded
 from bayeszoo.models.mixture.numbering import Draws, Numbering, mean_responses
 from bayeszoo.models.mixture.outcome import SHARE, MixtureOutcome
-from bayeszoo.models.mixture.search import Peak, Search
+from bayeszoo.models.mixture.search import MAX_KEPT, Peak, Search
 from bayeszoo.models.regression.linear_predictor import centred_intercept
 from bayeszoo.observation.mixed import MEMBERSHIP, name_in
 from bayeszoo.observation.zeros import log_sum
@@ -64,6 +64,7 @@ def in_one_numbering(
         starts=tuple(starts),
         eliminations=(Numbering(outcome, model),),
         is_renumbered=True,
+        is_searched=len(peaks) < MAX_KEPT and not any(peak.is_rare for peak in peaks),
     )
 
 

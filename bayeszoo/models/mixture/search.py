@@ -8,6 +8,7 @@ Arrays have the axes (start, component, ...). A component's θ is its coefficien
 columns, and then the logs of its own parameters.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -27,23 +28,30 @@ from bayeszoo.observation.links import IDENTITY
 from bayeszoo.observation.mixed import MEMBERSHIP
 from bayeszoo.priors.resolved import PRIOR_WIDTH, ResolvedPrior
 
-STARTS_EACH, SEARCHED_ROWS = 10, 1000
-# The steps that all starts take, and the most that the highest few then take, on all the rows.
-FIRST_STEPS, MAX_STEPS = 12, 100
-MAX_KEPT, KEPT_ROWS = 6, 20_000
+# Starts for each coefficient or share of each component, and the most in all.
+STARTS_EACH, MAX_STARTS = 5, 120
+SEARCHED_ROWS, MAX_STEPS, MAX_KEPT, POLISHED = 1000, 100, 16, 2
 STEP_LENGTHS = (1.0, 0.25, 0.03)
-# In log likelihood: a gain that ends the search, and the gaps between peaks that are one, and that
-# leave the lower of no account.
-SETTLED, SAME, NEGLIGIBLE = 0.005, 0.1, 20.0
+# In log likelihood: a gain that ends a climb, and how far below the highest a peak is to be kept,
+# and to have been reached more than once.
+SETTLED, KEPT, NOTABLE = 0.005, 20.0, 8.0
+# Two peaks are one if no component differs in more than this part of its rows.
+SAME = 0.15
 DIFFERENCE = 1e-6
 
 
 class Peak(NamedTuple):
-    """`log_odds` are the coefficients of membership, on its whitened columns."""
+    """Where some starts ended.
+
+    Attributes:
+        log_odds: The coefficients of membership, on its whitened columns.
+        is_rare: Whether it is high and only one start reached it, so that others may be missing.
+    """
 
     theta: Array
     log_odds: Array
     log_likelihood: float
+    is_rare: bool
 
 
 class Search:
@@ -62,14 +70,20 @@ class Search:
         """For so many components, the highest first."""
         rng, rows = np.random.default_rng(0), self._rows
         some = rows[rng.permutation(len(rows))[:SEARCHED_ROWS]]
-        splits = islice(self._splits(some, count, rng), STARTS_EACH * count if count > 1 else 1)
-        theta, log_odds = self._from_splits(some, np.array(list(splits)))
-        theta, log_odds, heights = self._climb(some, theta, log_odds, FIRST_STEPS)
-        kept = _distinct(heights)[: np.clip(KEPT_ROWS // len(rows), 1, MAX_KEPT)]
-        theta, log_odds, heights = self._climb(rows, theta[kept], log_odds[kept], MAX_STEPS)
-        totals = self._expected(rows, theta, log_odds)[1]
-        kept = [i for i in _distinct(heights) if not heights[i] < heights.max() - NEGLIGIBLE]
-        return [Peak(theta[i], log_odds[i], float(totals[i])) for i in kept]
+        starts = min(STARTS_EACH * count * (self.basis.size + self.membership.size), MAX_STARTS)
+        splits = np.array([*islice(self._splits(some, count, rng), starts if count > 1 else 1)])
+        theta, log_odds, heights = self._climb(some, *self._from_splits(some, splits))
+        held = self._expected(some, theta, log_odds)[0] * some.multiplicity
+        visits = _visits(held, heights)
+        kept = [*visits][:MAX_KEPT]
+        is_rare = [visits[i] == 1 and heights[i] > heights.max() - NOTABLE for i in kept]
+        theta, log_odds = theta[kept], log_odds[kept]
+        if len(some) < len(rows):
+            top = slice(POLISHED)
+            theta[top], log_odds[top], _ = self._climb(rows, theta[top], log_odds[top])
+        totals = [self._expected(rows, theta[[i]], log_odds[[i]])[1][0] for i in range(len(kept))]
+        order = np.argsort(self._whole_penalty(theta, log_odds) - totals)
+        return [Peak(theta[i], log_odds[i], totals[i], is_rare[i]) for i in order]
 
     @np.errstate(all="ignore")
     def covariance(self, peak: Peak) -> Array:
@@ -145,24 +159,29 @@ class Search:
     def _penalty(self, theta: Array) -> Array:
         return np.square((theta - self._centre) / self._width).sum(axis=-1) / 2
 
-    def _climb(
-        self, rows: Rows, theta: Array, log_odds: Array, steps: int
-    ) -> tuple[Array, Array, Array]:
-        """Where the starts are after at most so many steps, and how high."""
+    def _whole_penalty(self, theta: Array, log_odds: Array) -> Array:
+        return self._penalty(theta).sum(axis=1) + np.square(log_odds / EVEN_WIDTH).sum(axis=(1, 2))
+
+    def _climb(self, rows: Rows, theta: Array, log_odds: Array) -> tuple[Array, Array, Array]:
+        """Where the starts end, and how high. One that could not get near the top stops early."""
         heights, columns = np.full(len(theta), -np.inf), self.membership.columns(rows)
-        for _ in range(steps):
-            held, totals, each = self._expected(rows, theta, log_odds)
-            penalty = self._penalty(theta).sum(1) + np.square(log_odds / EVEN_WIDTH).sum((1, 2))
-            before, heights = heights, totals - penalty
-            if not (heights - before > SETTLED).any():
+        theta, log_odds, active = theta.copy(), log_odds.copy(), np.arange(len(theta))
+        for steps_left in range(MAX_STEPS, 0, -1):
+            held, totals, each = self._expected(rows, theta[active], log_odds[active])
+            found = np.fmax(totals - self._whole_penalty(theta[active], log_odds[active]), -1e300)
+            gains, heights[active] = found - heights[active], found
+            goes_on = (gains > SETTLED) & (found + gains * steps_left > heights.max() - KEPT)
+            if not len(active := active[goes_on]):
                 break
-            theta = self._improved(rows, theta, held * rows.multiplicity, each)
-            shares = np.exp(_normalised(log_odds @ columns.T)[0])
-            gradient = (held - shares) * rows.multiplicity @ columns - 2 * log_odds / EVEN_WIDTH**2
-            # A bound on the curvature, which the other components' steps add to.
+            held, each = held[goes_on], each[goes_on]
+            theta[active] = self._improved(rows, theta[active], held * rows.multiplicity, each)
+            shares = np.exp(_normalised(log_odds[active] @ columns.T)[0])
+            ridge = 2 / EVEN_WIDTH**2
+            gradient = (held - shares) * rows.multiplicity @ columns - ridge * log_odds[active]
+            # Doubled, since the other components' steps add to each one's.
             curvature = 2 * (np.fmax(shares, held) * (1 - shares) + 0.005) * rows.multiplicity
-            log_odds = log_odds + _solved(columns, curvature, 2 / EVEN_WIDTH**2, gradient)
-        return theta, log_odds, np.nan_to_num(heights, nan=-np.inf)
+            log_odds[active] += _solved(columns, curvature, ridge, gradient)
+        return theta, log_odds, heights
 
     def _improved(self, rows: Rows, theta: Array, weights: Array, each: Array) -> Array:
         """Each component after the longest step that raises it, if any does."""
@@ -239,7 +258,14 @@ def _solved(columns: Array, weights: Array, ridge: Array | float, right: Array) 
     return np.nan_to_num(np.linalg.solve(scaled, (right / scale)[..., None])[..., 0] / scale)
 
 
-def _distinct(heights: Array) -> Array:
-    """One start for each height, from the highest."""
-    order = np.argsort(-heights)
-    return order[~(-np.diff(heights[order], prepend=np.inf) < SAME)]
+def _visits(held: Array, heights: Array) -> Counter[int]:
+    """By the first start to reach it, how many reached each high peak. The highest comes first."""
+    visits = Counter[int]()
+
+    def are_same(a: Array, b: Array) -> bool:
+        apart = np.abs(a[:, None] - b).sum(axis=2).min(axis=1)
+        return bool((apart < SAME * (a.sum(axis=1) + 1)).all())
+
+    for i in np.argsort(-heights)[: np.sum(heights >= heights.max() - KEPT)]:
+        visits[next((j for j in visits if are_same(held[j], held[i])), i)] += 1
+    return visits
