@@ -25,6 +25,7 @@ nav:
   - survival.md
   - curves-and-groups.md
   - nonlinear.md
+  - mixtures.md
   - shrinkage.md
   - time-series.md
   - dependence.md

@@ -25,7 +25,13 @@ from benchmarks.coverage_study.answers import (
     predictions,
     without,
 )
-from benchmarks.coverage_study.laws import Classes, WithZeros, beta_shapes, negative_binomial
+from benchmarks.coverage_study.laws import (
+    Classes,
+    EitherOf,
+    WithZeros,
+    beta_shapes,
+    negative_binomial,
+)
 from benchmarks.coverage_study.tables import coarse, grouped, plain
 from benchmarks.coverage_study.truth import Entry
 
@@ -434,6 +440,15 @@ ENTRIES = {
         lambda rng: plain(rng, 20).assign(x=rng.uniform(0.2, 6, 20)),
         lambda r: stats.norm(np.where(r.arm == "b", 13, 10) * r.x / (1.5 + r.x), 0.8),
         AMOUNTS,
+    ),
+    "mixture": Entry(
+        "Two lines, whose shares vary, 80 rows",
+        bz.Mixture(bz.Linear("y ~ x"), membership="~ arm"),
+        partial(plain, count=80),
+        lambda r: EitherOf(
+            special.expit(eta(r, -0.8, 0, 1)), stats.norm(0.5 * r.x, 0.6), stats.norm(5 - 0.5 * r.x)
+        ),
+        NUMBERS,
     ),
     "naive-bayes": Entry(
         "2 classes, 60 rows",

@@ -54,6 +54,28 @@ class Classes:
         return (self.chances.cumsum(axis=-1) < p[..., None]).sum(axis=-1)
 
 
+@dataclass(frozen=True)
+class EitherOf:
+    """A continuous draw: from `second` with the given chance, and otherwise from `first`."""
+
+    chance: np.ndarray
+    first: Any
+    second: Any
+
+    def mean(self):
+        return (1 - self.chance) * self.first.mean() + self.chance * self.second.mean()
+
+    def cdf(self, y):
+        return (1 - self.chance) * self.first.cdf(y) + self.chance * self.second.cdf(y)
+
+    def ppf(self, p):
+        low, high = np.sort([self.first.ppf(p), self.second.ppf(p)], axis=0)
+        for _ in range(40):
+            middle = (low + high) / 2
+            low, high = np.where(self.cdf(middle) < p, [middle, high], [low, middle])
+        return low
+
+
 def negative_binomial(mean, dispersion):
     return stats.nbinom(dispersion, dispersion / (dispersion + mean))
 
