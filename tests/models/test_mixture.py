@@ -37,9 +37,9 @@ def geyser():
 
 @cache
 def crossing():
-    table = table_of(np.where(IS_SECOND, 1, -1) * (X - X.mean()) + 0.3 * NOISE).assign(
-        x=X - X.mean()
-    )
+    """Each line has the same noise, so their means tie."""
+    x, noise = X[:60] - X[:60].mean(), 0.3 * NOISE[:60]
+    table = pd.DataFrame({"x": np.r_[x, x], "y": np.r_[noise + x, noise - x]})
     return bz.fit(bz.Mixture(bz.Linear("y ~ x")), table, seed=1)
 
 
@@ -290,7 +290,7 @@ def test_a_formula_and_settings_give_the_same_model():
         (bz.Logistic("pair ~ x"), {}, "not identified"),
         (bz.Binomial("pair ~ x", trials=2), {}, "at least 3 trials"),
         (bz.Poisson("pair ~ x"), {}, "only 2 values"),
-        (bz.Linear("y ~ x + I(x^2) + I(x^3)"), {"components": 5}, "at least 125 rows"),
+        (bz.Linear("y ~ poly(x, 4)"), {"components": 7}, "at least 126 rows"),
         (bz.Linear("y ~ 1"), {"components": 1}, "components"),
         (bz.Linear("y ~ 1"), {"components": 9}, "at most 8"),
         (bz.Linear("y ~ 1"), {"membership": "y ~ x"}, "membership is a formula"),

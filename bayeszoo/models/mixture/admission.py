@@ -21,7 +21,7 @@ from bayeszoo.observation.zeros import ZERO
 from bayeszoo.priors.resolved import ResolvedPrior
 from bayeszoo.properties import Parts, Property
 
-MAX_COMPONENTS, ROWS_EACH = 8, 5
+MAX_COMPONENTS, ROWS_EACH = 8, 3
 
 
 def name_of(regression: Regression) -> str:
