@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 import bayeszoo as bz
-from benchmarks.coverage_study import fields, hazards, joint, tables
+from benchmarks.coverage_study import fields, hazards, joint, mediations, tables
 from benchmarks.coverage_study.answers import (
     AMOUNTS,
     CLASSES,
@@ -517,3 +517,4 @@ ENTRIES = {
         recorded=partial(hazards.with_causes, until=10),
     ),
 }
+ENTRIES |= mediations.ENTRIES

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.coverage_study.entries import ENTRIES
+from benchmarks.coverage_study.mediations import PARTS
 
 LEAST, MOST = 0.91, 0.995
 # Where nearly every line is doubted, the few that are left cannot measure a coverage.
@@ -48,6 +49,8 @@ def markdown(records):
     grouped = [name for name in names if ENTRIES[name].answers.keys() & OF_GROUPS]
     dependent = [name for name in names if ENTRIES[name].answers.keys() & OF_DEPENDENCE]
     parametric = [name for name in names if ENTRIES[name].answers.keys() & OF_PARAMETERS]
+    mediated = [name for name in names if ENTRIES[name].answers.keys() & PARTS]
+    apart = times + parametric + mediated
     of_times = list(dict.fromkeys(answer for name in times for answer in ENTRIES[name].answers))
     misses = [
         f"- `{name}`, {answer}: {100 * cell['covered']:.1f} ± {100 * cell['error']:.1f}"
@@ -59,10 +62,11 @@ def markdown(records):
     )
     parts = [
         _entries(records, names),
-        _answers(found, [name for name in names if name not in times + parametric], HEADINGS),
+        _answers(found, [name for name in names if name not in apart], HEADINGS),
         _answers(found, grouped, OF_GROUPS),
         _answers(found, dependent, OF_DEPENDENCE),
         _answers(found, parametric, OF_PARAMETERS),
+        _answers(found, mediated, PARTS),
         _answers(found, times, of_times),
         "\n".join([f"{len(misses)} of {len(found)} figures are outside the limits.", *misses]),
         "\n".join(f"- `{k}`, {what}, {count} ×: {why}" for (k, what, why), count in errors.items()),

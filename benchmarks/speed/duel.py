@@ -39,18 +39,24 @@ class Workload:
         labels: For each of its other variables, our summary's label for every element, in C's
             order. One that is left out is paired with our variable of the same name.
         prepare: From our model and the table, what a user would have ready. It is not timed.
+        answers: From our fit, the draws of further variables by name. It is timed with the fit.
     """
 
     ours: Callable
     by_hand: Callable
     labels: Mapping[str, list[str]] | None = None
     prepare: Callable | None = None
+    answers: Callable | None = None
 
 
 def ours(workload, seed, names):
     work = partial(fit, *workload.ours(), seed=seed, cores=CORES, progress=False)
     result, seconds = timed(work)
     variables, chains = arrays(result.idata), result.idata["posterior"].sizes["chain"]
+    if workload.answers:
+        answers, more = timed(partial(workload.answers, result))
+        variables |= {name: draws.reshape(chains, -1) for name, draws in answers.items()}
+        seconds += more
     for name, labels in (workload.labels or {}).items():
         draws = [inside(result).by_label[label].reshape(chains, -1) for label in labels]
         variables[name] = np.stack(draws, axis=-1)

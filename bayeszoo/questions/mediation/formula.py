@@ -116,7 +116,7 @@ class MediationFormula:
             raise InputError(
                 f"The model of {name!r} allows values that the formula of "
                 f"{outcome.design.response.label!r} cannot take. {error} Give {name!r} a family "
-                "that keeps to its possible values, or let it enter as a plain number."
+                "that keeps to its possible values, or let it enter as a plain number or in s()."
             ) from None
         estimates = self._predictor(draws).estimate(rows)
         return estimates.reshape(len(estimates), len(units), len(rule.nodes), -1)
