@@ -84,6 +84,14 @@ def test_a_table_has_a_column_for_each_response_and_the_mediation(mediated):
         bz.table(mediated["y"], focus="arm")
 
 
+@pytest.mark.slow
+def test_a_table_has_a_finding_that_is_of_no_one_part():
+    model = bz.Joint(bz.Linear("y ~ arm"), bz.Linear("z ~ arm"), correlate_noise=False)
+    fit = bz.fit(model, TABLE, seed=1, draws=300)
+    (finding,) = (f for f in fit.verdict.concerns if f.code == "correlated_responses")
+    assert finding.message[:40] in " ".join(bz.table(fit).notes)
+
+
 def test_the_methods_describe_both_parts_and_cite_the_formula(mediated):
     methods = bz.methods(mediated)
     assert methods.paragraph.count("We modelled") == 2

@@ -10,7 +10,7 @@ from bayeszoo.errors import InputError
 from bayeszoo.fitting import JointFit
 from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.questions.answers import Gate
-from bayeszoo.reports.contents import OF_A_RESPONSE, PRIORS, Contents, Report
+from bayeszoo.reports.contents import OF_A_RESPONSE, Contents, Report
 from bayeszoo.reports.document import Banner, Block, Document, Paragraph, Picture, Section, Table
 from bayeszoo.reports.focus import Focus
 from bayeszoo.reports.joint import mediation_blocks
@@ -32,15 +32,14 @@ from bayeszoo.reports.topic import Blocks, Context, FormulaContext, Topic
 from bayeszoo.reports.topics import provenance, sampler, trust, variables
 
 MAX_SPOKEN = 6
-# The rest of a response's contents would refit it alone, or are given once for all.
+# These are given once for all the parts, or would vary the priors of one part alone.
+_NOT_OF_A_PART = (
+    *("The short answer", trust.HEADING, "Do the priors matter?", "Sampler diagnostics"),
+    *("Methods", "Data and reproduction"),
+)
 OF_A_PART: Contents[FormulaContext] = {
-    heading: OF_A_RESPONSE[heading]
-    for heading in (
-        *("What the data say", "Credible intervals", "What the gaps cost", "Effect curves"),
-        *("Does the model fit?", PRIORS),
-    )
+    heading: topics for heading, topics in OF_A_RESPONSE.items() if heading not in _NOT_OF_A_PART
 } | {"The variables": [variables.TABLE]}
-
 OF_A_RUN = {"Sampler diagnostics": OF_A_RESPONSE["Sampler diagnostics"]}
 OF_A_SHARED_RUN = {"Sampler diagnostics": [sampler.DIAGNOSTICS]}
 

@@ -13,6 +13,7 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import causes_of
 from bayeszoo.diagnostics.intervals import KINDS, check_probability
 from bayeszoo.errors import InputError
+from bayeszoo.findings import Verdict
 from bayeszoo.fitting import BaseFit, JointFit, inside
 from bayeszoo.models.regression.wording import interaction_reading
 from bayeszoo.observation.zeros import ZeroPart
@@ -239,6 +240,10 @@ def _add_what_joins(
         parts = dict(zip(fit.responses, map(models.__getitem__, _columns(name, fit)), strict=True))
         first, joint = parts[fit.responses[0]], inside(fit)
         names = Names(Labels(first.labels.by_name))
+        of_parts = {f.code for part in parts.values() for f in part.fit.verdict.findings}
+        own = Verdict(tuple(f for f in fit.verdict.findings if f.code not in of_parts))
+        for part in parts.values():
+            part.joint_notes += doubts(own, names.labels)
         cells = paper.correlation_cells(joint, fit.summary(first.prob), names)
         for link in links_of(joint, focus, first.prob, names) if Focus.of(fit, focus) else ():
             cells |= paper.mediation_cells(link)
