@@ -243,7 +243,7 @@ def assert_as_simulated(fit, table, simulate, mean, slack=0.05, **options):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
-    [exhaustive_unless(k in ("binary, count", "normal, binary", "hurdle"), k) for k in CASES],
+    [exhaustive_unless(k in ("binary, count", "normal, binary"), k) for k in CASES],
 )
 def test_each_draw_agrees_with_a_simulation_of_its_model(case):
     mediator, simulate, outcome, mean = CASES[case]
@@ -313,6 +313,7 @@ def test_slopes_that_vary_together_add_their_covariance():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_mean_that_the_mediators_tail_decides_is_doubted():
     table = TABLE.assign(amount=np.exp(1.3 * TABLE["m"]))
     fit = fitted(bz.LogNormal("amount ~ t"), bz.Poisson("visits ~ t + amount"), table=table)
