@@ -38,7 +38,7 @@ from .models.families.linear import Linear as Linear
 from .models.families.log_normal import LogNormal as LogNormal
 from .models.families.logistic import Logistic as Logistic
 from .models.families.negative_binomial import NegativeBinomial as NegativeBinomial
-from .models.families.ordinal import Ordinal as Ordinal
+from .models.families.ordinal.model import Ordinal as Ordinal
 from .models.families.poisson import Poisson as Poisson
 from .models.families.probit import Probit as Probit
 from .models.families.quantile import Quantile as Quantile

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import bayeszoo as bz
 from bayeszoo._support import runtime
-from tests.zoo import LATER
+from tests.zoo import LATER, VARIANTS
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -29,7 +29,7 @@ def pytest_collection_modifyitems(items):
     for place, item in zip(places, sorted((items[i] for i in places), key=model), strict=True):
         items[place] = item
     for item in items:
-        is_later = item.path.name == "test_contract.py" and model(item) in LATER
+        is_later = item.path.name == "test_contract.py" and model(item) in LATER | VARIANTS
         if is_later and item.originalname != "test_the_graphs_density_equals_scipys":
             item.add_marker(pytest.mark.slow)
 

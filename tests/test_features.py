@@ -69,6 +69,13 @@ FEATURES = {
     # A call that takes a fit gets that of the first part.
     "joint": bz.Joint(bz.Linear("y ~ x + (1 | g)"), bz.Linear("patchy ~ x + (1 | g)")),
     "mixture": bz.Mixture(bz.Linear("y ~ x")),
+    "unequal": bz.Ordinal("dose ~ x", unequal="~ x"),
+    "curve": bz.Nonlinear(
+        "events ~ top / (1 + exp(-x))",
+        family=bz.Binomial,
+        trials="size",
+        parameters={"top": bz.Prior("Beta", alpha=2, beta=2)},
+    ),
 }
 
 
@@ -84,7 +91,11 @@ _NOT_FIXED = {
 }
 _NOT_FIXED |= {"rules out strata|only for Survival": "strata"}
 # For the calls that take a formula, and no model.
-_NO_SETTING = {"only a regression .* can be told": "car", r"rules out ar\(time\)": "latent_ar"}
+_NO_SETTING = {
+    "only a regression .* can be told": "car",
+    r"rules out ar\(time\)": "latent_ar",
+    "Cannot read the formula": "curve",
+}
 _NOT_TRUE = {
     "true likelihood.* sampling_weights": "survey",
     "true likelihood.* clustered rows": "clusters",
@@ -96,7 +107,7 @@ REFUSED = {
     "Fit.map": _NOT_FIXED | _NOT_COMPLETE,
     "Fit.loo": _NOT_TRUE,
     "components": {r"needs a formula with s\(\)": all_but("s", "te", "gp", "rw")},
-    "function_draws": {"needs a numeric response": "classes"},
+    "function_draws": {"needs a numeric response": "classes unequal"},
     "function_moments": {"needs a GaussianProcess": all_but()},
     "group_effects": {
         "needs a formula with a group term": all_but(
@@ -105,7 +116,7 @@ REFUSED = {
     },
     "survival_curves": {"needs a fit of bz.Survival": all_but("survival", "strata", "causes")},
     "memberships": {"needs the fit of a Mixture": all_but("mixture")},
-    "classification": {"needs a model of classes": all_but("classes")},
+    "classification": {"needs a model of classes": all_but("classes", "unequal")},
     "compare_models": _NOT_TRUE,
     "log_evidence": _NOT_TRUE | _NOT_COMPLETE,
     "bayes_factor": _NOT_TRUE | _NOT_COMPLETE,
@@ -114,12 +125,14 @@ REFUSED = {
     | {
         "rules out Quantile": "working_likelihood",
         "rules out Mixture": "mixture",
-        "No prior is conventional": "te s",
+        "No prior is conventional": "te s unequal",
+        "and not a curve": "curve",
         "no spread by which": "se",
     },
     "contrasts, standardised": {
         "noise that is added to the mean": (
-            "mixture zeros latent_ar trials survival strata causes working_likelihood classes"
+            "mixture zeros latent_ar trials survival strata causes working_likelihood classes "
+            "unequal curve"
         ),
         "independent noise": "ar ar2 unstr",
         "single responses": "se",
@@ -327,7 +340,7 @@ def least_work(monkeypatch, tmp_path):
 
 
 # A field takes seconds to fit again, so CI leaves out most of the calls that refit one.
-RARELY = {"me_groups", "strata", "causes"}
+RARELY = {"unequal", "curve", "me_groups", "strata", "causes"}
 FIELDS = {"car", "gp", "latent_ar"}
 REFITTING = {"bayes_factor", "bayes_factor, null", "sensitivity", "report, focus", "tune"}
 

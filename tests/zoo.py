@@ -236,3 +236,14 @@ MODELS = {name: member.model for name, member in REGRESSIONS.items()} | {
     "mixture": bz.Mixture(bz.Linear("split ~ x")),
     "groups": bz.Linear("y ~ x + (1 + x | site)"),
 }
+# These are slow too, and are left out of the tests that give a regression other terms or rows.
+VARIANTS = {
+    "ordinal-unequal": bz.Ordinal("grade ~ x + g", unequal="~ g"),
+    "nonlinear-logistic": bz.Nonlinear(
+        "event ~ 1 / (1 + exp(1.5 - rate * x))",
+        family=bz.Logistic,
+        parameters={"rate": bz.Prior("LogNormal", mu=0, sigma=20)},
+        varying={"rate": "~ g"},
+    ),
+}
+MODELS |= VARIANTS

@@ -27,7 +27,12 @@ def from_classes() -> Catalogue:
     return {
         name: {
             "purpose": (family.__doc__ or "").partition("\n")[0],
-            "settings": " ".join(field.name for field in fields(family)[1:]),
+            "settings": " ".join(
+                [
+                    *getattr(family, "class_settings", ()),
+                    *(field.name for field in fields(family)[1:]),
+                ]
+            ),
         }
         for name, family in sorted(zoo().items())
     }

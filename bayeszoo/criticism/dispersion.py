@@ -11,6 +11,7 @@ from scipy import special
 from bayeszoo.criticism.case import Case
 from bayeszoo.data.design import Design
 from bayeszoo.findings import Finding, changes_interval
+from bayeszoo.properties import Property
 
 # A score's upper tail is heavier than a normal's, hence the wide margin.
 MIN_SCORE, MIN_RATIO = 5, 1.1
@@ -26,7 +27,7 @@ def extra_poisson_variation(case: Case) -> Iterator[Finding]:
         yield _overdispersion(
             ratio,
             f"Overdispersion: the counts' variance is {ratio:,.1f} times what Poisson allows, so "
-            "the intervals are too narrow. Use NegativeBinomial.",
+            f"the intervals are too narrow. Use {_as_setting(case, 'NegativeBinomial')}.",
         )
 
 
@@ -51,7 +52,7 @@ def extra_binomial_variation(case: Case) -> Iterator[Finding]:
         yield _overdispersion(
             ratio,
             f"Overdispersion: the successes' variance is {ratio:,.1f} times what a binomial "
-            "allows, so the intervals are too narrow. Use BetaBinomial.",
+            f"allows, so the intervals are too narrow. Use {_as_setting(case, 'BetaBinomial')}.",
         )
 
 
@@ -93,6 +94,10 @@ def heterogeneity(case: Case) -> Iterator[Finding]:
 
 def overdispersed_family(design: Design) -> str:
     return "BetaBinomial" if "trials" in design.auxiliaries else "NegativeBinomial"
+
+
+def _as_setting(case: Case, family: str) -> str:
+    return family if case.posterior.has(Property.LINEAR_PREDICTOR) else f"family=bz.{family}"
 
 
 def _overdispersion(ratio: float, message: str) -> Finding:

@@ -23,6 +23,7 @@ from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
 from bayeszoo.formula.expressions import quoted
 from bayeszoo.io.columns import as_numbers, level_name
+from bayeszoo.models.families.ordinal.model import Ordinal
 from bayeszoo.observation.zeros import ZeroPart
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Property
@@ -281,6 +282,9 @@ def _local_misfit(failed: Sequence[_Test]) -> str:
     name = quoted(column.name)
     if worst.kind == "classes":
         remedy = "One slope cannot move all the classes as the data do. Use Softmax."
+        model, design = posterior.model, posterior.design
+        if isinstance(model, Ordinal) and (terms := model.unequal_with(design, column.name)):
+            remedy = f"Give it an effect at each cutpoint, with unequal={terms!r}, or use Softmax."
     elif worst.kind == "zeros" and (outcome := posterior.outcome) and outcome.family.zero_kinds:
         term = f"(1 | {name})" if column.names_groups else column.term
         own = posterior.design.all_terms.get("zero")

@@ -44,7 +44,9 @@ def outliers(case: Case) -> Iterator[Finding]:
         # They count by how much they widen every interval. One that moves a slope is influential.
         widening = np.sqrt(np.square(errors).sum() / (1 - leverage).sum())
         widening /= max(np.sqrt(without), 1e-6 * sigma)
-        remedy = "use Robust" if posterior.has(Property.LINEAR_PREDICTOR) else "try another curve"
+        remedy = (
+            "use Robust" if posterior.has(Property.LINEAR_PREDICTOR) else "use family=bz.Robust"
+        )
         if not posterior.has(Property.INDEPENDENT_ROWS):  # Robust takes no such noise
             remedy = "transform the response"
         yield Finding(

@@ -46,12 +46,17 @@ class _OrderedLogitRV(_OrderedRV):
 
 def _latent_interval(classes: Tensor, eta: Tensor, cut: Tensor) -> tuple[Tensor, Tensor]:
     """Where the noise must fall for η plus noise to land in each row's class."""
-    cut = cut.squeeze(tuple(range(cut.ndim - 1)))
-    count = cut.shape[0]
+    count = cut.shape[-1]
+
+    def picked(first: int) -> Tensor:
+        if all(cut.type.broadcastable[:-1]):
+            return _indicators(classes, first, count) @ cut.squeeze(tuple(range(cut.ndim - 1)))
+        return (_indicators(classes, first, count) * cut).sum(axis=-1)  # each row has its own
+
     lowest, highest = (pt.eq(classes, end).astype("float64") for end in (0, count))
     # An open end is FAR from η and not from zero, since η itself can be larger than that.
-    lower = _indicators(classes, 1, count) @ cut - (1 - lowest) * eta - FAR * lowest
-    upper = _indicators(classes, 0, count) @ cut - (1 - highest) * eta + FAR * highest
+    lower = picked(1) - (1 - lowest) * eta - FAR * lowest
+    upper = picked(0) - (1 - highest) * eta + FAR * highest
     return lower, upper
 
 

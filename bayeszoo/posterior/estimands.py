@@ -66,6 +66,8 @@ class Estimand:
         if posterior.model.bends or not isinstance(posterior.predictor, RegressionPredictor):
             return None
         assert posterior.outcome
+        if not posterior.outcome.acts_through_eta:
+            return None
         if not {*chain(*self._replaced_terms(posterior))} <= {*posterior.outcome.latent[None]}:
             return None
         return Estimand("observed" if self.groups == "observed" else "typical", "link", self.named)

@@ -222,6 +222,8 @@ def contrasts(
             averages = list(question.averages(versions))
             if scale == "ratio":
                 _require_one_sign(averages)
+            if scale in ("ratio", "odds_ratio"):
+                _require_no_certainty(averages, (0,) if scale == "ratio" else (0, 1))
             squares = standardised.variances(question, versions) if is_standardised else []
             for chosen in product(*(each.pairs for each in compared)):
                 corners = np.ravel_multi_index(np.ix_(*chosen), shape).ravel(order="F")
@@ -280,6 +282,14 @@ def _crossed_reading(columns: Sequence[str], sign: str) -> str:
 def _require_one_sign(averages: Sequence[Average]) -> None:
     if any((a.draws < 0).any() for a in averages) and any((a.draws > 0).any() for a in averages):
         raise InputError("A ratio has no meaning here, because a mean may be zero or negative.")
+
+
+def _require_no_certainty(averages: Sequence[Average], ends: tuple[int, ...]) -> None:
+    """As a curve has at a dose of zero."""
+    for end in (end for end in ends for average in averages if (average.draws == end).all()):
+        raise InputError(
+            f"A ratio has no meaning here, because a mean is exactly {end}. Use a difference."
+        )
 
 
 def _checked(fit: Fit, prob: float, threshold: Threshold, draws: bool) -> FormulaPosterior:

@@ -14,6 +14,7 @@ from bayeszoo.formula.functions import MAX_BASIS
 from bayeszoo.formula.operators import Term
 from bayeszoo.io.columns import level_name
 from bayeszoo.models.correlation import Correlation
+from bayeszoo.models.families.ordinal.unequal import WithUnequalEffects
 from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.properties import Property
 from bayeszoo.terms.group import Grouped
@@ -109,6 +110,12 @@ def parameters_of(outcome: Outcome, column: Naming) -> dict[str, Parameter]:
         outcome.labels.get("cut", ()), outcome.coords.get("boundary", ()), strict=True
     ):
         found[label] = Parameter("Cutpoint", boundary)
+    if isinstance(outcome, WithUnequalEffects):
+        own = outcome.by_cutpoint
+        found |= {k: replace(found[mean], part=f"above {low}") for k, (mean, low) in own.items()}
+        found |= {
+            k: replace(found[k], part="mean over cutpoints", ratio="") for k, _ in own.values()
+        }
     found |= {x.label: Parameter(x.term, x.entry) for x in outcome.of_noise}
     if not outcome.has(Property.LINEAR_PREDICTOR):
         curve = getattr(outcome.family, "unknowns", ())

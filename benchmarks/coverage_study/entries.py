@@ -404,6 +404,15 @@ ENTRIES = {
         lambda r: Classes.ordered(eta(r, slope=0.8), [-1, 0.3, 1.8]),
         CLASSES,
     ),
+    "unequal-odds": Entry(
+        "`unequal=`, 4 classes, 80 rows",
+        bz.Ordinal(LINE, link="logit", unequal="~ arm"),
+        lambda rng: coarse(plain(rng, 80)),
+        lambda r: Classes.ordered(
+            eta(r, slope=0.8), np.where(np.c_[r.arm == "b"], [-0.5, 0.2, 1.2], [-1, 0.3, 1.8])
+        ),
+        CLASSES,
+    ),
     "rates": Entry(
         "An offset, 3 groups",
         bz.Poisson(f"{SITES} + offset(log(years))"),
@@ -440,6 +449,24 @@ ENTRIES = {
         lambda rng: plain(rng, 20).assign(x=rng.uniform(0.2, 6, 20)),
         lambda r: stats.norm(np.where(r.arm == "b", 13, 10) * r.x / (1.5 + r.x), 0.8),
         AMOUNTS,
+    ),
+    "doses": Entry(
+        "A binomial curve with natural deaths, 24 rows",
+        bz.Nonlinear(
+            "y ~ natural + (1 - natural) / (1 + exp(slope * (half - x)))",
+            family=bz.Binomial,
+            trials="trials",
+            parameters={
+                "natural": bz.Prior("Beta", alpha=1, beta=3),
+                "half": bz.Prior("Normal", mu=0, sigma=2),
+                "slope": bz.Prior("LogNormal", mu=1, sigma=1),
+            },
+            varying={"half": "~ arm"},
+        ),
+        lambda rng: plain(rng, 24).assign(trials=20, share=20),
+        lambda r: stats.binom(r.trials, 0.15 + 0.85 * special.expit(eta(r, -1, 3, 1))),
+        AMOUNTS | ODDS,
+        estimate=chance,
     ),
     "mixture": Entry(
         "Two lines, whose shares vary, 80 rows",

@@ -76,7 +76,7 @@ def test_an_ordinal_fit_that_misses_a_countrys_classes_says_so_with_the_tables_o
     fit = bz.fit(model, table, seed=1)
     assert concerns(fit) == {"local_misfit"}
     words = message(fit, "local_misfit")
-    assert "Use Softmax" in words
+    assert "unequal='~ country', or use Softmax" in words
     country, answer = re.search(r"country is '(\w+)'.* = '([\w ]+)'", words).groups()
     rows = table[table["country"] == country]
     expected = fit.predict(rows)[f"p_{answer}"].mean(), (rows["poverty"] == answer).mean()

@@ -10,6 +10,7 @@ from scipy import special
 from bayeszoo._support.arrays import Array
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
+from bayeszoo.models.nonlinear.mean import Range
 from bayeszoo.models.nonlinear.parameter import Parameter
 from bayeszoo.models.nonlinear.search import Peak
 
@@ -66,6 +67,24 @@ def conflict(peak: Peak) -> Iterator[Finding]:
             "prior_conflict",
             f"The prior on {worst.name!r} conflicts with the data, which alone would put it at "
             f"about {worst.value(best[k]):.3g}. Check that prior's units, or widen it.",
+        )
+
+
+def bounded_by_range(peak: Peak, allowed: Range) -> Iterator[Finding]:
+    """Whether values that the data would allow take the curve where no mean can be."""
+    # Two standard deviations along each axis of the normal approximation.
+    units = np.sqrt(np.diag(peak.covariance))
+    strengths, axes = np.linalg.eigh(peak.covariance / np.outer(units, units))
+    steps = 2 * (units[:, None] * axes * np.sqrt(strengths.clip(0))).T
+    curves = peak.surface.curve(peak.point + np.r_[steps, -steps])
+    if (np.isfinite(curves) & ~allowed.holds(curves)).any():
+        ends = " and ".join(f"{end:g}" for end in (allowed.lower, allowed.upper) if end < np.inf)
+        yield Finding(
+            "curve_out_of_range",
+            f"The curve can leave its range: the mean stops at {ends}, and values near the fit "
+            "would take it beyond that on some rows. They were given no probability, so the range "
+            "of the rows helps to bound the parameters, and a prediction outside it may be "
+            "refused. Prefer a curve, or priors, that cannot leave the range.",
         )
 
 

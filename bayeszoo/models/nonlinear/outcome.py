@@ -15,8 +15,8 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
 from bayeszoo.errors import UndefinedError, unknown
 from bayeszoo.graphs.graph import Tensor
-from bayeszoo.models.nonlinear.approach import latent_owners
 from bayeszoo.models.nonlinear.curve import DIFFERENTIABLE, EXACT, Curve, Operations
+from bayeszoo.models.nonlinear.mean import Mean, Range
 from bayeszoo.models.nonlinear.parameter import Parameter
 from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.models.regression.predictor import RegressionPredictor
@@ -25,6 +25,7 @@ from bayeszoo.models.regression.resolving import LatentTerms, split_by_ending
 from bayeszoo.models.regression.slopes import Block, Slopes
 from bayeszoo.observation.base import Parameters
 from bayeszoo.priors.resolved import PRIOR_WIDTH, ResolvedPrior
+from bayeszoo.terms.latent import Latent
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,16 @@ class CurveOutcome(Outcome):
     """The design matrix holds the curve's inputs. The `varying` parameters have formulas."""
 
     curve: Curve
+    mean: Mean
     unknowns: Mapping[str, Parameter]
     varying: list[str]
+
+    @property
+    def owners(self) -> dict[Latent, int]:
+        """The position of each latent term's parameter, from the smallest term to the largest."""
+        varying = [(k, self.priors.formulas.get(name)) for k, name in enumerate(self.unknowns)]
+        pairs = [(term, k) for k, formula in varying if formula for term in formula.latent]
+        return dict(sorted(pairs, key=lambda pair: pair[0].size))
 
     @property
     def labels(self) -> dict[str, list[str]]:
@@ -62,19 +71,23 @@ class CurveOutcome(Outcome):
             name: parameters[name if name in self.varying else parameter.variable]
             for name, parameter in self.unknowns.items()
         }
-        return self.curve.at(values["predictors"], by_row, operations), parameters
+        curve = self.curve.at(values["predictors"], by_row, operations)
+        return self.mean.eta(curve, parameters), parameters
 
     def _rowwise_predictor(self, draws: Mapping[str, Array]) -> "CurvePredictor":
         arguments = partial(self.arguments, operations=EXACT)
-        return CurvePredictor(self.family, self.design, draws, self.latent, arguments)
+        return CurvePredictor(
+            self.mean.range, self.family, self.design, draws, self.latent, arguments
+        )
 
     def _declare_terms(self) -> dict[str, Tensor]:
         values: dict[str, Tensor] = {}
         for name, formula in self.priors.formulas.items():
-            values |= (formula if name == "sigma" else replace(formula, latent=[])).declare_terms()
+            values |= (
+                replace(formula, latent=[]) if name in self.varying else formula
+            ).declare_terms()
         # The curve's effects come last, where samplers expect the standard coordinates.
-        terms = latent_owners([*self.unknowns.values()], self.priors)
-        return values | replace(self.priors, latent=list(terms)).declare_terms()
+        return values | replace(self.priors, latent=list(self.owners)).declare_terms()
 
     def _resolved_priors(self) -> Priors:
         priors = super()._resolved_priors()
@@ -109,15 +122,20 @@ class CurveOutcome(Outcome):
 
 
 class CurvePredictor(RegressionPredictor):
-    """Predictions are refused where the curve has no value."""
+    """Predictions are refused where the curve has no value, or one that no mean can have."""
 
     is_linear, _noise_link = False, None
 
-    def estimate(self, rows: Rows) -> Array:
-        return self._defined(super().estimate(rows), rows)
+    def __init__(self, allowed: Range, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._allowed = allowed
+
+    def linear_predictor(self, rows: Rows) -> Array:
+        return self._allowed.at_its_ends(self._defined(super().linear_predictor(rows), rows))
 
     def replicate(self, rows: Rows, rng: np.random.Generator) -> Array:
-        return self._defined(super().replicate(rows, rng), rows)
+        self.linear_predictor(rows)  # a count would not show that it was drawn from no number
+        return super().replicate(rows, rng)
 
     def _defined(self, draws: Array, rows: Rows) -> Array:
         """Averaging the other draws alone would hide that the question has no answer."""
@@ -127,7 +145,7 @@ class CurvePredictor(RegressionPredictor):
         inputs = ", ".join(f"{label} = {value:g}" for label, value in values)
         share = 1 - np.isfinite(draws[:, first]).mean()
         raise UndefinedError(
-            f"The curve is undefined or infinite where {inputs}, for {100 * share:.3g}% of the "
+            f"The curve is {self._allowed.fault} where {inputs}, for {100 * share:.3g}% of the "
             "draws. If it should have a value there, choose priors whose ranges ensure that."
         )
 

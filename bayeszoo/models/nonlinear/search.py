@@ -1,6 +1,6 @@
 """The peaks of a curve's posterior, found with no starting values from the user."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ STARTS_PER_PARAMETER, MAX_STARTS = 80, 480
 MAX_WAVES, KEPT = 6, 0.6
 SCOUTED_ROWS, SCOUTING_ROUNDS = 150, 40
 FINALISTS, FINAL_ROUNDS = 24, 300
+REFITS = 2  # of the family's own parameters, between steps of the curve's
 # How far below the largest a peak's log mass may be.
 NEGLIGIBLE = 9.0
 # Peaks are one unless they are this many standard deviations apart.
@@ -60,11 +61,17 @@ class Peak:
 def find_peaks(surface: Surface) -> list[Peak]:
     """The heaviest first. There is none if the curve is undefined wherever it was tried."""
     rng = np.random.default_rng(0)
-    scouted = surface.on_rows(scouted_rows(surface, rng))
+    scouted = surface.on_rows(chosen := scouted_rows(surface, rng))
     points = _scout(scouted.without_slopes(), rng)
     points = np.pad(points, [(0, 0), (0, len(surface.penalty))])
     if not len(points):
         return []
+    if surface.deviance and surface.deviance.own:
+        for _ in range(REFITS):
+            heights = np.nan_to_num(surface.posterior(points).log_densities, nan=-np.inf)
+            surface = with_noise_fitted(surface, points[heights.argmax()])
+            points = surface.optimise(surface.posterior, points, SCOUTING_ROUNDS)[0]
+        scouted = surface.on_rows(chosen)
     if len(surface.weights) > 10 * SCOUTED_ROWS:  # most finalists can be merged cheaply
         points = _finalists(scouted, scouted.optimise(scouted.posterior, points, FINAL_ROUNDS)[0])
     points, log_densities, converged = surface.optimise(surface.posterior, points, FINAL_ROUNDS)
@@ -74,6 +81,13 @@ def find_peaks(surface: Surface) -> list[Peak]:
         if is_peak and all(_is_apart(peak, points[i]) for peak in peaks):
             peaks.append(Peak.at(surface, points[i]))
     return heaviest([peak for peak in peaks if surface.is_defined(peak.point[None]).all()])
+
+
+def with_noise_fitted(surface: Surface, point: Array) -> Surface:
+    """Until then, a deviance is only known up to a factor, as a sum of squares is."""
+    assert surface.deviance
+    deviance = surface.deviance.refitted(surface.curve(point[None])[0], surface.weights)
+    return replace(surface, deviance=deviance, is_noise_known=True)
 
 
 def _scout(surface: Surface, rng: np.random.Generator) -> Array:

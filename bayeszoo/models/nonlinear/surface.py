@@ -20,6 +20,8 @@ from bayeszoo._support.arrays import Array
 from bayeszoo._support.runtime import blocks
 from bayeszoo.graphs.graph import Graph
 from bayeszoo.models.nonlinear.curve import DIFFERENTIABLE, EXACT, Curve
+from bayeszoo.models.nonlinear.deviance import Deviance
+from bayeszoo.models.nonlinear.mean import Range
 from bayeszoo.models.nonlinear.parameter import Parameter
 
 BLOCK_ELEMENTS = 2**17  # of the Jacobians that are held at once
@@ -80,6 +82,7 @@ class Surface:
 
     Attributes:
         limits: As (2, row), where a censored row's response may lie. Other rows have it twice.
+            Successes are a share of their trials.
         weights: How much each row's squared residual counts.
         count: How many rows these stand for.
         is_noise_known: If not, the weights are only relative, and their scale is integrated out.
@@ -87,6 +90,8 @@ class Surface:
         owners: The parameter to which each coordinate adds.
         offsets: As (parameter, row), what else is added, such as the effects of groups.
         penalty: The slopes' prior precision.
+        allowed: Where the curve must lie.
+        deviance: Unless the noise is normal, what takes the place of the residuals.
     """
 
     functions: Functions
@@ -99,6 +104,8 @@ class Surface:
     owners: Array
     offsets: Array
     penalty: Array
+    allowed: Range
+    deviance: Deviance | None
 
     @property
     def parameters(self) -> Sequence[Parameter]:
@@ -113,6 +120,7 @@ class Surface:
             weights=self.weights[chosen] * len(self.weights) / len(chosen),
             columns=self.columns[chosen],
             offsets=self.offsets[:, chosen],
+            deviance=self.deviance and self.deviance.on_rows(chosen),
         )
 
     def without_slopes(self) -> "Surface":
@@ -128,14 +136,20 @@ class Surface:
         ]
 
     @np.errstate(all="ignore")
-    def is_defined(self, points: Array) -> Array:
+    def curve(self, points: Array) -> Array:
         """As (point, row)."""
-        return np.isfinite(self.functions.exact_curve(self.inputs, *self.linked(points))[0])
+        return self.functions.exact_curve(self.inputs, *self.linked(points))[0]
+
+    def is_defined(self, points: Array) -> Array:
+        return np.isfinite(curve := self.curve(points)) & self.allowed.holds(curve)
 
     @np.errstate(all="ignore")
     def residuals(self, points: Array) -> tuple[Array, Array]:
         """As (point, row), and the curve's slopes as (point, parameter, row)."""
         curve, *slopes = self.functions.curve(self.inputs, *self.linked(points))
+        if self.deviance:
+            residuals, falls = self.deviance.residuals(curve)
+            return residuals, np.stack(slopes, axis=1) * falls[:, None]
         residuals = curve.clip(*self.limits) - curve
         is_met = (curve > self.limits[0]) & (curve < self.limits[1])
         return residuals, np.stack(slopes, axis=1) * ~is_met[:, None]
@@ -146,7 +160,8 @@ class Surface:
         if self.is_noise_known:
             return -squares / 2, np.ones_like(squares)
         # A curve may pass through every row, up to rounding.
-        squares += 1e-24 * np.square(np.nan_to_num(self.limits[0], neginf=0)) @ self.weights
+        if not self.deviance:
+            squares += 1e-24 * np.square(np.nan_to_num(self.limits[0], neginf=0)) @ self.weights
         return -self.count / 2 * np.log(squares), squares / self.count
 
     def likelihood(self, points: Array) -> Shape:

@@ -1,32 +1,37 @@
 """A curve in symbols and words, for its report."""
 
-from collections.abc import Sequence
-
 from bayeszoo.data.design import Design
 from bayeszoo.data.terms import bare_name
-from bayeszoo.models.nonlinear.curve import Curve
+from bayeszoo.models.nonlinear.outcome import CurveOutcome
 from bayeszoo.models.nonlinear.parameter import Parameter
 
 
-def equations(
-    linear: list[str], curve: Curve, varied: Sequence[Parameter], design: Design
-) -> list[str]:
+def equations(linear: list[str], outcome: CurveOutcome) -> list[str]:
     """`linear` has the equations of a regression on the curve's inputs."""
-    first = len(linear) - len(design.all_terms)
-    lines = [*linear[:first], f"η = {curve.expression.label}"]
+    first, curve = len(linear) - len(outcome.design.all_terms), outcome.curve.expression.label
+    link = outcome.family.link_function.name
+    if outcome.mean.is_shifted:
+        lines = [*linear[:first], f"mean of y = {curve}"]
+    else:
+        lines = [*linear[:first], f"η = {curve}" if link == "identity" else f"η = {link}({curve})"]
+    varied = [outcome.unknowns[name] for name in outcome.varying]
     for parameter, line in zip(varied, linear[first + 1 :], strict=False):
         terms = line.partition(" = Intercept")[2]
         lines.append(f"{parameter.linked_name} on a row = {parameter.linked_name}{terms}")
     return lines + linear[len(lines) :]
 
 
-def reading(varied: Sequence[Parameter], design: Design) -> str:
+def reading(outcome: CurveOutcome) -> str:
+    family, design = outcome.family, outcome.design
     text = "Each parameter is in the units that the curve gives it."
-    for parameter in varied:
-        text += _of_varied(parameter, design)
-    if "sigma" in design.all_terms:
-        text += " Those marked log(sigma) are on the log of sigma."
-    if any(design.all_terms[parameter.name].groups for parameter in varied):
+    for name in family.parameter_formulas:
+        if name in outcome.varying:
+            text += _of_varied(outcome.unknowns[name], design)
+        elif name not in family.ratios:
+            link = family.link_of(name).name
+            text += f" Those marked {link}({name}) are on the {link} of {name}."
+    text += "".join(f" {layer.reading}" for layer in outcome.observation.layers if layer.reading)
+    if any(design.all_terms[name].groups for name in outcome.varying):
         text += " A label such as sd(Intercept | g) is how much it varies between groups."
     return text
 

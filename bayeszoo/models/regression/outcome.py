@@ -39,6 +39,7 @@ class Outcome:
     design: Design
 
     intercept_name = "Intercept"  # or that of the variable which takes its place
+    acts_through_eta = True  # whether the main formula's columns reach the likelihood by η alone
 
     @cached_property
     def observation(self) -> Observation:

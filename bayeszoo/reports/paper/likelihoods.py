@@ -2,6 +2,7 @@
 
 from bayeszoo.models.base import is_ours
 from bayeszoo.models.mixture.outcome import MixtureOutcome
+from bayeszoo.models.nonlinear.model import Curved
 from bayeszoo.models.regression.outcome import Outcome
 
 # By family. The braces take its settings, its `link`, and its `classes`.
@@ -9,7 +10,7 @@ _KINDS = {
     "linear": "linear regression (normal likelihood, identity link)",
     "ridge": "ridge regression (normal likelihood, identity link)",
     "lasso": "lasso regression (normal likelihood, identity link)",
-    "nonlinear": "nonlinear regression (normal likelihood)",
+    "nonlinear": "nonlinear regression ({likelihood} likelihood)",
     "robust": "robust regression ({errors} likelihood, identity link)",
     "quantile": "regression for the {q:g} quantile (asymmetric Laplace working likelihood)",
     "logistic": "logistic regression (Bernoulli likelihood, logit link) for {event} vs {first}",
@@ -24,6 +25,13 @@ _KINDS = {
     "softmax": "multinomial logistic regression, with {first} as the reference class",
     "ordinal": "cumulative ordinal regression ({link} link) over the classes {order}",
     "survival": "accelerated failure time model ({distribution} likelihood, log link)",
+}
+# Those under a curve whose names are not simply their families'.
+_LIKELIHOODS = {
+    "linear": "normal",
+    "logistic": "Bernoulli",
+    "poisson": "Poisson",
+    "negative-binomial": "negative binomial",
 }
 _COX = (
     "proportional hazards model, whose log cumulative baseline hazard was a linear spline in log "
@@ -55,4 +63,13 @@ def model_kind(outcome: Outcome) -> str:
     if classes:
         words |= {"first": classes[0], "event": classes[-1], "order": " < ".join(classes)}
     names = {k: _NAMES.get(str(words[k]), words[k]) for k in ("errors", "distribution", "link")}
-    return _KINDS[family.family()].format(**words | names)
+    if isinstance(family, Curved):
+        base = family.base.family() if is_ours(family.base) else family.base.__name__
+        words["likelihood"] = names["errors"] or _LIKELIHOODS.get(base, base)
+    kind = _KINDS[family.family()].format(**words | names)
+    if isinstance(family, Curved) and classes:
+        return f"{kind} for {classes[-1]} vs {classes[0]}"
+    if unequal := getattr(family, "unequal", None):
+        kind += f", in which {unequal.partition('~')[2].strip()} had an effect at each cutpoint"
+        return kind + " (partial proportional odds)" * (link == "logit")
+    return kind

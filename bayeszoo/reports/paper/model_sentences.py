@@ -84,7 +84,9 @@ class ModelSentences:
         if family.has(Property.LINEAR_PREDICTOR):
             yield f"The linear predictor had {self._terms(outcome, None)}."
         else:
-            yield f"Its mean followed the curve {family.formula.partition('~')[2].strip()}."
+            is_chance = self._design.response.names or "trials" in self._design.auxiliaries
+            mean = "The probability" if is_chance else "Its mean"
+            yield f"{mean} followed the curve {family.formula.partition('~')[2].strip()}."
         if outcome.measurement:
             yield self._measurement(outcome.measurement)
         zeros = [layer for layer in outcome.observation.layers if isinstance(layer, ZeroPart)]

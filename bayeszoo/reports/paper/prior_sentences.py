@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from bayeszoo.data.times import causes_of
+from bayeszoo.models.families.ordinal.unequal import WithUnequalEffects
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.resolving import split_by_ending
 from bayeszoo.models.survival.outcome import for_cause
@@ -69,6 +70,8 @@ class PriorSentences:
         by_text: dict[str, list[str]] = {}
         cuts = [text for text in priors.values() if text.startswith("Cutpoints(")]
         of_noise = {x.label: x.together for x in self._outcome.of_noise} if self._outcome else {}
+        if isinstance(self._outcome, WithUnequalEffects):
+            of_noise |= dict.fromkeys(self._outcome.by_cutpoint, "the effects at each cutpoint")
         for label, text in priors.items():
             if label in of_noise:
                 by_text[text] = [of_noise[label]]

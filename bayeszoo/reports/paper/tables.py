@@ -15,6 +15,7 @@ from bayeszoo.diagnostics.intervals import KINDS, check_probability
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
 from bayeszoo.fitting import BaseFit, JointFit, inside
+from bayeszoo.models.families.ordinal.unequal import WithUnequalEffects
 from bayeszoo.models.regression.wording import interaction_reading
 from bayeszoo.observation.zeros import ZeroPart
 from bayeszoo.posterior.fitted import FormulaPosterior
@@ -157,6 +158,8 @@ class _Model:
         is_apart = self.ratio or parameter.part or (is_intercept and not self.ratios)
         if beside_ratios and is_apart and not parameter.ratio:
             return NOT_RATIOS
+        if parameter.part and isinstance(self.outcome, WithUnequalEffects):
+            return capitalised(parameter.part)
         if parameter.part and not self._has_classes:
             return f"Formula for {parameter.part}"
         return parameter.part

@@ -171,6 +171,9 @@ class Focused:
         if isinstance(self.posterior.design.response, Times) or len(self.subjects) > 1:
             return
         if isinstance(contrast.subject, Chance):
+            ends = (contrast.earlier.draws, contrast.later.draws)
+            if any(np.isin(draws, (0, 1)).all() for draws in ends):  # as at a dose of zero
+                return
             yield "risk ratio", contrast.ratio()
             yield "odds ratio", contrast.odds_ratio()
         elif None in names and (name := ratio_name(names[None][1])) in _OF_MEANS:

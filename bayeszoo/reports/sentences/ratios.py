@@ -8,6 +8,7 @@ import numpy as np
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import causes_of
+from bayeszoo.models.families.ordinal.unequal import WithUnequalEffects
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Property
 from bayeszoo.terms.base import Term
@@ -68,13 +69,21 @@ def ratios(
                 shift += (term.curve(later[:1], draws) - term.curve(earlier[:1], draws))[:, 0, 0]
             held = _held_alike(posterior, column, name := ratio_name(name))
             if not causes:
-                yield Conditional(name, part, held, np.exp(np.minimum(shift, 700)))
+                for title, more in (_by_cutpoint(posterior, moves[0]) or {name: 0.0}).items():
+                    yield Conditional(title, part, held, np.exp(np.minimum(shift + more, 700)))
                 continue
             if (scale := _weibull_scale(posterior, position)) is not None:
                 name, shift = "cause-specific hazard ratio", -shift / scale
                 held = _held_alike(posterior, column, name)
             own = np.exp(np.minimum(shift, 700))
             yield Conditional(f"{name} {part}", "", held, own, causes[position])
+
+
+def _by_cutpoint(posterior: FormulaPosterior, move: Array) -> dict[str, Array | float]:
+    if not isinstance(posterior.outcome, WithUnequalEffects):
+        return {}
+    departures = posterior.outcome.departures(posterior.interval_draws, move)
+    return {f"odds ratio of a class above {low}": draws for low, draws in departures.items()}
 
 
 def _weibull_scale(posterior: FormulaPosterior, cause: int) -> Array | float | None:

@@ -74,6 +74,8 @@ def _testable(posterior: FormulaPosterior) -> Outcome:
     assert outcome
     if len(outcome.priors.slopes.shape) > 1:
         raise InputError(f"No prior is conventional for a term with a slope per class. {TWO_FITS}")
+    if not outcome.acts_through_eta:
+        raise InputError(f"No prior is conventional for effects at each cutpoint. {TWO_FITS}")
     if not outcome.design.formula.intercept:
         raise InputError("null= needs a formula with an intercept. Remove '0 +' or '- 1'.")
     return outcome

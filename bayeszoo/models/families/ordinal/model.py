@@ -1,0 +1,139 @@
+"""The family of ordered classes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayeszoo.data.design import Design
+from bayeszoo.data.responses import Classes
+from bayeszoo.data.state import State
+from bayeszoo.distributions.general import OrderedLogit, OrderedProbit
+from bayeszoo.errors import InputError, require_choice
+from bayeszoo.findings import Finding
+from bayeszoo.formula.terms import response_of
+from bayeszoo.graphs.graph import Tensor
+from bayeszoo.models.families.base import Parameters, Regression
+from bayeszoo.models.families.ordinal.corners import corners_of, terms_named
+from bayeszoo.models.families.ordinal.outcome import WithCutpoints
+from bayeszoo.models.families.ordinal.unequal import PRIOR, WithUnequalEffects, cutpoints
+from bayeszoo.observation.links import LOGIT, PROBIT, Link
+from bayeszoo.priors.cutpoints import Cutpoints
+from bayeszoo.priors.resolved import PRIOR_WIDTH, ResolvedPrior
+from bayeszoo.properties import Property
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ordinal(Regression):
+    """P(y ≤ k) = F(cutₖ − η): one of several ordered classes, such as ratings.
+
+    Attributes:
+        order: The classes from lowest to highest. Numbers and ordered categoricals need none.
+        link: `"probit"` or `"logit"`.
+        unequal: Terms of the formula that have an effect of their own at each cutpoint, such as
+            `"~ g"`. Under the logit, these are partial proportional odds.
+    """
+
+    order: Sequence[Any] | None = None
+    link: str = "probit"
+    unequal: str | None = None
+
+    log_concave = True
+    classifies = True
+    outcome_class = WithCutpoints
+
+    def __post_init__(self) -> None:
+        require_choice("link", self.link, ("probit", "logit"))
+        if self.intercept is not None:
+            raise InputError("Ordinal has cutpoints and no intercept, so it takes no such prior.")
+        if self.order is not None:
+            if np.ndim(self.order) != 1:
+                raise InputError(f"order must be a list such as [low, high], not {self.order!r}.")
+            object.__setattr__(self, "order", tuple(np.array(self.order, dtype=object).tolist()))
+        if (text := self.unequal) is not None and not (
+            isinstance(text, str) and "~" in text and response_of(text) is None
+        ):
+            raise InputError(f"unequal must be a formula such as '~ g', not {text!r}.")
+        super().__post_init__()
+
+    @property
+    def link_function(self) -> Link:
+        return PROBIT if self.link == "probit" else LOGIT
+
+    @property
+    def equation(self) -> str:
+        function = "Φ" if self.link == "probit" else "logistic"
+        return f"P(y ≤ class) = {function}(cut − η{' − departure' * bool(self.unequal)})"
+
+    @property
+    def ratio(self) -> str | None:
+        return "cumulative odds" if self.link == "logit" else None
+
+    def response(self, label: str, values: Any) -> Classes:
+        return Classes.in_order(label, values, self.order)
+
+    def design(self, data: object, saved: State | None = None) -> Design:
+        design = super().design(data, saved)
+        if not design.formula.intercept:
+            raise InputError("Ordinal's cutpoints act as its intercept. Remove '0 +' or '- 1'.")
+        if self.unequal:
+            self._require_unequal(design)
+        return design
+
+    def _require_unequal(self, design: Design) -> None:
+        if len(design.classes.levels) < 3:
+            raise InputError("Two classes have one cutpoint, so no effect can be unequal.")
+        # Either would move the draws or the rows after the cutpoints were put in order.
+        self.parts(design).require("unequal", Property.RANDOM_SAMPLE | Property.EXACT_PREDICTORS)
+
+    def outcome(self, design: Design) -> WithCutpoints:
+        if not self.unequal:
+            return WithCutpoints(self, design)
+        corners = corners_of(terms_named(self.unequal, design), design)
+        return WithUnequalEffects(self, design, corners)
+
+    def unequal_with(self, design: Design, column: str) -> str | None:
+        """The setting that gives this column an effect at each cutpoint too, if there is one."""
+        given = terms_named(self.unequal, design) if self.unequal else []
+        own = [t for t in design.formula.terms if len(t) == 1 and t[0].columns == [column]]
+        if not own or own[0] in given:
+            return None
+        text = "~ " + " + ".join(":".join(f.source for f in term) for term in given + own)
+        try:
+            replace(self, unequal=text)._require_unequal(design)
+        except InputError:
+            return None
+        return text
+
+    def likelihood(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        family = OrderedProbit if self.link == "probit" else OrderedLogit
+        return family.dist([eta, cutpoints(parameters)])
+
+    def default_intercept(self, design: Design, spread: float) -> ResolvedPrior:
+        rows = design.training
+        # Half a row keeps a class that never occurs from having no width.
+        counts = np.bincount(rows.response, rows.multiplicity, len(design.classes.levels)).clip(0.5)
+        mu = self.link_function.function(counts.cumsum()[:-1] / counts.sum()) + rows.offset.mean()
+        return ResolvedPrior(Cutpoints, {"mu": mu, "sigma": PRIOR_WIDTH})
+
+    def design_findings(self, design: Design) -> Iterable[Finding]:
+        outcome = self.outcome(design)
+        return outcome.empty_cells() if isinstance(outcome, WithUnequalEffects) else ()
+
+    def describe_priors(self, design: Design) -> dict[str, str]:
+        outcome = self.outcome(design)
+        labels = outcome.by_cutpoint if isinstance(outcome, WithUnequalEffects) else {}
+        return super().describe_priors(design) | dict.fromkeys(labels, PRIOR)
+
+    def equations(self, design: Design) -> list[str]:
+        terms = (self.unequal or "").partition("~")[2].strip()
+        own = f"departure = the effect of {terms} at that cut, less its mean over the cuts"
+        return super().equations(design) + [own] * bool(terms)
+
+    def reading(self, design: Design) -> str:
+        own = (
+            " A label that ends in a cutpoint is the effect on being above that cutpoint, and the "
+            "same label without one is the mean of those effects."
+        )
+        return super().reading(design) + own * bool(self.unequal)
