@@ -211,8 +211,9 @@ class Case:
         return self.model["y"] if isinstance(self.model, bz.Joint) else self.model
 
     def label(self, name):
-        """The first, where each cause or component has its own."""
-        return next(k for k in self.fit.summary().index if k.partition(" | ")[0] == name)
+        """The first, where each cause or component has its own. A curve has other names."""
+        labels = self.fit.summary().index
+        return next((k for k in labels if k.partition(" | ")[0] == name), labels[0])
 
     @cached_property
     def file(self):
@@ -237,7 +238,10 @@ def _baseline(case):
 
 def _mediation(case):
     """With the feature in the outcome's part."""
-    outcome = replace(case.model, formula=f"{case.model.formula} + arm")
+    if isinstance(case.model, bz.Nonlinear):
+        outcome = replace(case.model, varying={"top": "~ arm"})
+    else:
+        outcome = replace(case.model, formula=f"{case.model.formula} + arm")
     mediator = bz.Linear("x ~ arm", counts=outcome.counts)
     fit = bz.fit(bz.Joint(mediator, outcome), TABLE, **QUICK)
     return bz.mediation(
