@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.data.design import Design
-from bayeszoo.data.times import Times
+from bayeszoo.data.times import Times, causes_of
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.models.regression.population import OverGroups, usual_nodes
 from bayeszoo.models.regression.predictor import LinearPredictor, RegressionPredictor
@@ -125,7 +125,9 @@ class Estimand:
         if not (terms := self._replaced_terms(posterior)):
             return inner
         thinned, typical = posterior.thinned(draws), self.groups == "typical"
-        training, bends = posterior.design.training, posterior.model.bends
+        # Competing causes are costly at each node, so they too take the fewest that will do.
+        training = posterior.design.training
+        bends = posterior.model.bends or bool(causes_of(posterior.design.response))
         regression, eta = posterior.predictor_on(draws), None
         if isinstance(regression, RegressionPredictor) and self.on_linear_predictor(posterior):
             eta = regression.linear_predictor
