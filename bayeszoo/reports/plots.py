@@ -43,7 +43,7 @@ def plot(
     Args:
         kind: `"forest"`, `"effects"`, `"curve"`, `"components"`, `"curves_by_level"`,
             `"series"`, `"groups"`, `"areas"`, `"survival"`, `"incidence"`, `"strata"`,
-            `"studies"`, `"density"`,
+            `"mixture"`, `"mixture_lines"`, `"studies"`, `"density"`,
             `"visits"`, `"correction"`, `"principal_components"`, `"correlations"`, `"scatter"`,
             `"predictive"`, `"loo_calibration"`, `"prior_posterior"` or `"sampler"`; and with a
             focus, `"focus"` or `"prior_predictive"`. The fit of a PyMC model has `"forest"`,
