@@ -152,7 +152,7 @@ def _stand_ins(
         for block in slopes.blocks:
             name, own = slopes.variable_at(block.positions.flat[0]), named[slopes.name]
             values[name] = _allowed(block.prior, own.reshape(len(own), -1)[:, block.positions])
-            if name in changed:
+            if name in changed and block.prior.mixing is not None:
                 values[name] = np.einsum("ij,dj...->di...", block.prior.mixing, values[name])
     return values
 

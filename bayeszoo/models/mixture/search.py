@@ -9,7 +9,7 @@ columns, and then the logs of its own parameters.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -205,7 +205,7 @@ class Search:
         residuals = y - columns @ np.linalg.lstsq(columns, y)[0]
         slopes = np.c_[columns[:, self.basis.terms.formula.intercept :], np.zeros(len(rows))]
         others = np.c_[slopes, self.membership.columns(rows)[:, 1:]]
-        kinds = [lambda: residuals, lambda: np.abs(residuals)]
+        kinds: list[Callable[[], Array]] = [lambda: residuals, lambda: np.abs(residuals)]
         if slopes.any():  # lines that cross, and lines that are flat
             kinds += [lambda: residuals * (slopes @ rng.normal(size=slopes.shape[1])), lambda: y]
         if others.any():
