@@ -1,13 +1,9 @@
 """Every private name of a dependency that the package relies on.
 
-Any release may change these, so `pyproject.toml` holds PyMC, PyTensor, pymc-bart and bartrs to one
-minor version each. Check this file before raising a bound.
+Any release may change these, so `pyproject.toml` holds PyMC and PyTensor to one minor version
+each. Check this file before raising a bound.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 from pymc.distributions.mixture import _HurdleRV
@@ -34,22 +30,6 @@ def attach_unaligned(tree: Any, name: str, node: Any) -> None:
         node._name, node._parent, tree._children[name] = name, tree, node
     else:
         tree[name] = node
-
-
-def tree_settings(step: Any) -> dict[str, Any]:
-    """The arguments from which a `bartrs.PGBART` step builds its sampler, all but the seed."""
-    return step._settings_params
-
-
-@contextmanager
-def without_tree_server(bart_module: Any) -> Iterator[None]:
-    """Keep `pymc_bart.bart` from starting a server process, only to pass trees between chains."""
-    manager = bart_module.Manager
-    bart_module.Manager = partial(SimpleNamespace, list=list)
-    try:
-        yield
-    finally:
-        bart_module.Manager = manager
 
 
 def compiled_system(equation: Any) -> Any:

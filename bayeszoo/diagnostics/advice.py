@@ -10,8 +10,6 @@ def was_auto(idata: xr.DataTree) -> bool:
 
 def for_slow_mixing(idata: xr.DataTree) -> str:
     sampler = idata.attrs.get("sampler")
-    if sampler == "pgbart":
-        return "Trees mix slowly. Check the predictions by bz.cross_validate, or try more draws."
     if idata.attrs.get("independent"):
         return "Try more draws."
     if was_auto(idata):

@@ -11,7 +11,7 @@ from bayeszoo._support import pareto
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.runtime import Runtime
 from bayeszoo._support.text import counted
-from bayeszoo.diagnostics import advice, culprits, pooling
+from bayeszoo.diagnostics import advice, culprits, pooling, tree_chains
 from bayeszoo.diagnostics.monte_carlo_error import (
     assured_size,
     extremes,
@@ -43,6 +43,7 @@ def diagnose(idata: xr.DataTree) -> Verdict:
     and energy, importance sampling by the Pareto k and effective size of its weights, and SMC also
     by its populations' evidences and its tails.
     Draws that pool imputations are judged by each imputation's own checks, and by their number.
+    BART's chains are judged by the error that their disagreement leaves in its fitted values.
 
     Args:
         idata: The result of `sample` or `pm.sample`, or a fit's `idata`.
@@ -61,6 +62,8 @@ def diagnose(idata: xr.DataTree) -> Verdict:
 def verdict_on(idata: xr.DataTree, runtime: Runtime) -> Verdict:
     if pooling.run_of(idata) is not None:
         return Verdict(tuple(pooling.pooled_findings(idata)))
+    if tree_chains.are_in(idata):
+        return Verdict(tuple(tree_chains.tree_findings(idata)))
     stats = idata["sample_stats"] if "sample_stats" in idata else xr.DataTree()
     name = "HMC" if idata.attrs.get("sampler") in ("hmc", "mh-within-gibbs") else "NUTS"
     least, greatest = ends = extremes(idata["posterior"])
@@ -148,7 +151,7 @@ def _remedy(idata: xr.DataTree, label: str, is_explained: bool, *, is_apart: boo
     # After a short run, or a sampler that may not suit the model, the model is not to blame.
     is_the_model = (
         advice.was_auto(idata)
-        and idata.attrs.get("sampler") not in ("pgbart", "exact")
+        and idata.attrs.get("sampler") != "exact"
         and idata["posterior"].sizes["draw"] >= MIN_ESS
     )
     if is_the_model and (partner := culprits.ridge_partner(idata["posterior"], label)):

@@ -29,6 +29,7 @@ class SuppliedSampler(Protocol):
     """A model's own Markov chain, for a posterior that is no density over vectors."""
 
     name: str
+    libraries: tuple[str, ...]  # whose versions a fit records
 
     def chain(
         self, draws: int, seed: int, done: Callable[[int], None]

@@ -39,8 +39,9 @@ def formula_groups(posterior: FormulaPosterior) -> xr.DataTree:
     if posterior.has(Property.CONDITIONAL | Property.PARAMETRIC) and posterior.by_label:
         with suppress(InputError):  # a flat prior has no draws
             tree["prior"] = _prior(posterior, model.prior_draws(design, PRIOR_DRAWS, rng))
-        total = {"prior": posterior.log_prior}
-        tree["log_prior"] = group_of(posterior, total, {"prior": xr.DataArray(0)})
+        with suppress(InputError):  # and that of trees has no density
+            total = {"prior": posterior.log_prior}
+            tree["log_prior"] = group_of(posterior, total, {"prior": xr.DataArray(0)})
     return tree
 
 

@@ -18,6 +18,7 @@ from bayeszoo._support.runtime import blocks
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
+from bayeszoo.diagnostics import tree_chains
 from bayeszoo.diagnostics.intervals import with_priors_part
 from bayeszoo.diagnostics.loo import LeftOut
 from bayeszoo.errors import InputError
@@ -173,6 +174,8 @@ class FormulaPosterior(Posterior):
 
     @property
     def loo_caveat(self) -> str:
+        if tree_chains.are_in(self.idata):
+            return tree_chains.LOO_CAVEAT
         return "" if self.design.parts.have(Property.INDEPENDENT_ROWS) else ONE_STEP_AHEAD
 
     def over_observations[T](self, work: Pointwise[T], title: str) -> list[T]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeszoo._support.arrays import Array, evenly_spaced
+from bayeszoo.diagnostics import tree_chains
 from bayeszoo.diagnostics.intervals import quantiles
 from bayeszoo.diagnostics.monte_carlo_error import monte_carlo_errors
 from bayeszoo.posterior.base import Posterior
@@ -148,7 +149,13 @@ class Gate:
 
     @cached_property
     def _is_assured(self) -> bool:
-        return self.posterior.sampling_verdict.ok and self._has(Property.COMPLETE_TABLE)
+        is_ok = self.posterior.sampling_verdict.ok
+        return is_ok and self._has(Property.COMPLETE_TABLE) and not self._mixes_slowly
+
+    @property
+    def _mixes_slowly(self) -> bool:
+        """If so, the posterior's average efficiency says nothing of any one quantity."""
+        return tree_chains.are_in(self.posterior.idata)
 
     def _has(self, needs: Property) -> bool:
         """A PyMC model has parameters, and one set of data, which is all that is asked here."""
@@ -173,10 +180,12 @@ class Gate:
 
     def _effective_sizes(self, draws: Array) -> Array | float:
         """For the median and for each end."""
-        posterior = self.posterior
-        if len(draws) < posterior.count or not self._has(Property.PARAMETRIC):
+        posterior, chains = self.posterior, self.posterior.options.chains
+        if self._mixes_slowly and len(draws) >= chains:
+            draws = draws[evenly_spaced(len(draws) // chains * chains, len(draws))]
+        elif len(draws) < posterior.count or not self._has(Property.PARAMETRIC):
             return len(draws) * posterior.r_eff_of(len(draws))
-        ranks = draws.argsort().argsort().astype(float).reshape(posterior.options.chains, -1)
+        ranks = draws.argsort().argsort().astype(float).reshape(chains, -1)
         sizes = monte_carlo_errors({"": ranks}, posterior.idata).iloc[0]
         return np.nan_to_num(sizes[["ess_bulk", "ess_tail", "ess_tail"]].to_numpy(), nan=1.0)
 

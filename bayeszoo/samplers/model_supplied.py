@@ -24,6 +24,8 @@ class ModelSupplied(Sampler):
             {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             for parts in zip(*chains, strict=True)
         )
-        trace = self._trace(target, run, draws, {}, sampler=sampler.name)
+        trace = self._trace(
+            target, run, draws, {}, sampler=sampler.name, libraries=sampler.libraries
+        )
         trace[sampler.name] = xr.Dataset({name: (f"{name}_entry", v) for name, v in extras.items()})
         return trace

@@ -91,6 +91,8 @@ def unpacked(
             state = replace(state, priors=put_arrays_back(manifest["priors"], tree[PRIORS_GROUP]))
         formula = formula_from(format_2.upgraded_terms(manifest["terms"]))
         design = model.design(table, replace(state, formula=formula))
+    if version <= 2 and tree.attrs["sampler"] == "pgbart":
+        design = format_2.with_tree_priors(design)
     design = replace(design, findings=[Finding(**finding) for finding in manifest["data_findings"]])
     if (stored := manifest.get("dependence_findings")) is not None:
         design = replace(design, whereabouts=Whereabouts(findings=[Finding(**f) for f in stored]))

@@ -1,15 +1,18 @@
-"""Sums of trees as flat arrays, which predict and are saved without pymc-bart."""
+"""Sums of trees as flat arrays, which predict and are saved without the engine that grew them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.runtime import blocks
 
 LEAF = -1
+BLOCK_NUMBERS = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +29,6 @@ class Forest:
     column: Array
     value: Array
 
-    @classmethod
-    def of(cls, trees: Sequence[Any]) -> "Forest":
-        """From pymc-bart's trees."""
-        columns = [tree.split_var for tree in trees]
-        column = np.concatenate(columns).astype(np.uint32).view(np.int32)
-        thresholds = np.concatenate([tree.split_val for tree in trees])
-        leaves = np.concatenate([tree.leaf_val for tree in trees])
-        return cls(
-            np.array(list(map(len, columns))), column, np.where(column == LEAF, leaves, thresholds)
-        )
-
     def split(self, trees: int) -> list["Forest"]:
         """As consecutive forests of this many trees."""
         sizes = self.size.reshape(-1, trees)
@@ -52,20 +44,70 @@ class Forest:
             np.concatenate([forest.value for forest in forests]),
         )
 
-    def sums(self, x: Array, trees: int) -> Array:
-        """As (forest, row), the sum of each run of this many trees."""
-        roots = self.size.cumsum() - self.size
-        left = 2 * np.arange(len(self.column)) + 1 - np.repeat(roots, self.size)
-        sums = np.empty((len(x), len(roots) // trees))
-        for block in blocks(len(x), 2**17 // len(roots)):
-            part = x[block]
-            nodes = np.tile(roots, len(part))
-            moving = np.flatnonzero(self.column[nodes] != LEAF)
-            while len(moving):
-                at = nodes[moving]
-                goes_right = part[moving // len(roots), self.column[at]] > self.value[at]
-                at = left[at] + goes_right  # the right child follows the left
-                nodes[moving] = at
-                moving = moving[self.column[at] != LEAF]
-            sums[block] = self.value[nodes].reshape(len(part), -1, trees).sum(axis=2)
-        return sums.T
+    @cached_property
+    def roots(self) -> Array:
+        return self.size.cumsum() - self.size
+
+    def left_children(self, nodes: Array) -> Array:
+        """Each one's right child comes next."""
+        return 2 * nodes + 1 - self._root_of[nodes]
+
+    def leftmost_values(self, nodes: Array) -> Array:
+        """Of the leaf that is reached from each node by going left."""
+        while (splits := self.column[nodes] != LEAF).any():
+            nodes = np.where(splits, self.left_children(nodes), nodes)
+        return self.value[nodes]
+
+    @cached_property
+    def _root_of(self) -> Array:
+        return np.repeat(self.roots, self.size)
+
+
+class _Level(NamedTuple):
+    """The splits at one depth, in all the trees.
+
+    Attributes:
+        parent: Each one's place among the left, and then the right, children of the level above.
+        steps: As (forest, split), what a row gains by going right.
+    """
+
+    parent: Array
+    column: Array
+    threshold: Array
+    steps: sparse.csr_array
+
+
+class Sums:
+    """Predicts with many forests of one size at once, a depth at a time.
+
+    A tree's value is its leftmost leaf's, plus a step for each split at which a row goes right.
+    """
+
+    def __init__(self, forests: Sequence[Forest]) -> None:
+        whole = Forest.joined(forests)
+        self._start = whole.leftmost_values(whole.roots).reshape(len(forests), -1).sum(axis=1)
+        self._levels = list(_levels(whole, len(forests)))
+
+    def __call__(self, x: Array) -> Array:
+        """As (forest, row)."""
+        sums = np.repeat(self._start[:, None], len(x), axis=1)
+        widest = max((len(level.column) for level in self._levels), default=1)
+        for block in blocks(len(x), max(BLOCK_NUMBERS // widest, 16)):
+            columns, reached = np.ascontiguousarray(x[block].T), None
+            for level in self._levels:
+                here = True if reached is None else reached[level.parent]
+                right = here & (columns[level.column] > level.threshold[:, None])
+                sums[:, block] += level.steps @ right.astype(float)
+                reached = np.concatenate([here ^ right, right])
+        return sums
+
+
+def _levels(whole: Forest, forests: int) -> Iterator[_Level]:
+    nodes, owner = whole.roots, np.repeat(np.arange(forests), len(whole.size) // forests)
+    while len(parent := np.flatnonzero(whole.column[nodes] != LEAF)):
+        nodes, owner = nodes[parent], owner[parent]
+        left = whole.left_children(nodes)
+        gains = whole.leftmost_values(left + 1) - whole.leftmost_values(left)
+        steps = sparse.csr_array((gains, (owner, np.arange(len(nodes)))), (forests, len(nodes)))
+        yield _Level(parent, whole.column[nodes], whole.value[nodes], steps)
+        nodes, owner = np.r_[left, left + 1], np.r_[owner, owner]

@@ -1,44 +1,50 @@
 """Bayesian additive regression trees."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
-from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
-from bayeszoo._support.private_names import without_tree_server
 from bayeszoo.data.design import Design
-from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.state import State
 from bayeszoo.errors import InputError, require_count
-from bayeszoo.graphs.graph import Graph, Tensor, random_function
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.models.bart.forests import Forest
-from bayeszoo.models.bart.tree_sampler import NOISE_PRIOR, TreeSampler, kept_position
+from bayeszoo.models.bart.predictor import TreePredictor, likelihood
+from bayeszoo.models.bart.priors import SHAPE, SPLIT_CHANCE, TreePriors, split_chances
+from bayeszoo.models.bart.tree_sampler import TreeSampler
 from bayeszoo.models.base import DRAW, Model
 from bayeszoo.predictor import Predictor
 from bayeszoo.properties import Property
+
+MIN_ROWS = 3
+_LIKELIHOODS = {
+    "identity": "y ~ Normal(η, sigma)",
+    "probit": "y ~ Bernoulli(Φ(η))",
+    "logit": "y ~ Bernoulli(logistic(η))",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class BART(Model):
     """A number or one of two classes, from a sum of small trees. Needs `bayeszoo[bart]`.
 
-        η = Σⱼ treeⱼ(x);    y ~ Normal(η, sigma), or for classes Bernoulli(logistic(η))
+        η = Σⱼ treeⱼ(x);    y ~ Normal(η, sigma), or for classes Bernoulli(Φ(η))
 
     These are Bayesian additive regression trees (Chipman and others, doi:10.1214/09-AOAS285),
-    sampled by pymc-bart. They find curves and interactions unaided. The summary gives each
+    sampled by stochtree. They find curves and interactions unaided. The summary gives each
     column's `importance`, which is its share of the splits.
 
     Attributes:
-        trees: How many are summed.
+        trees: How many are summed. More take longer, and their chains agree better.
 
     Example:
         ```python
@@ -48,7 +54,7 @@ class BART(Model):
 
     trees: int = 50
 
-    equation = "η = a sum of trees; y ~ Normal(η, sigma), or for classes Bernoulli(logistic(η))"
+    equation = "η = a sum of trees; y ~ Normal(η, sigma), or for classes Bernoulli(Φ(η))"
     properties = (
         Property.TRUE_LIKELIHOOD
         | Property.INDEPENDENT_ROWS
@@ -69,96 +75,73 @@ class BART(Model):
         return design
 
     def build(self, design: Design, rows: Rows) -> pm.Model:
-        module, (level, unit) = _pymc_bart(), _scale(design)
-        y = (rows.response - level) / unit
-        with pm.Model(model=None) as model, without_tree_server(module):
-            eta = module.BART("eta", rows.predictors, y, m=self.trees)
-            sigma = (
-                None if _is_binary(design) else pt.sqrt(pm.InverseGamma("variance", *NOISE_PRIOR))
-            )
-            model.register_rv(_likelihood(eta, sigma), "y", observed=pm.Data("response", y))
+        """The likelihood, given a sum of trees that PyMC can neither draw nor weigh."""
+        priors = TreePriors.of(design)
+        with pm.Model(model=None) as model:
+            x, sigma = pm.Data("predictors", rows.predictors), None
+            eta = pm.CustomDist("eta", x, logp=_no_prior, random=_no_prior, signature="(n,p)->(n)")
+            if priors.noise_scale is not None:
+                scale = priors.noise_scale * priors.unit**2
+                sigma = pt.sqrt(pm.InverseGamma("variance", SHAPE, scale))
+            elif priors.link == "probit":
+                eta = pm.logcdf(pm.Normal.dist(), eta) - pm.logcdf(pm.Normal.dist(), -eta)
+            y = pm.Data("response", rows.response.astype(float))
+            model.register_rv(likelihood(eta, sigma), "y", observed=y)
         return model
 
     def problem(self, design: Design, rows: Rows) -> Problem:
-        model = self.build(design, rows)
-        return Problem(model, supplied_sampler=partial(TreeSampler, model, _scale(design)[1]))
+        if len(rows) < MIN_ROWS:
+            raise InputError(f"BART needs at least {MIN_ROWS} rows.")
+        size, advice = len(rows) * self.trees, "Take fewer trees, or a sample of the rows."
+        limits.require_within(limits.STORED_NUMBERS, size, "Rows × trees", advice)
+        settings = split_chances(design), self.trees, TreePriors.of(design)
+        sampler = partial(TreeSampler, rows.predictors, rows.response, *settings)
+        return Problem(self.build(design, rows), supplied_sampler=sampler)
 
     def draws_in(self, idata: xr.DataTree) -> dict[str, Array]:
+        """A chain keeps only some of its forests, and each stands for a run of its draws."""
         draws, length = super().draws_in(idata), idata["posterior"].sizes["draw"]
-        stored = Forest(**{name: v.values for name, v in idata[TreeSampler.name].data_vars.items()})
+        group = idata[idata.attrs["sampler"]]
+        stored = Forest(*(group[name].values for name in ("size", "column", "value")))
         forests = np.array(stored.split(self.trees)).reshape(len(draws[DRAW]) // length, -1)
-        return draws | {"forest": forests[:, kept_position(np.arange(length), length)].ravel()}
+        return draws | {
+            "forest": forests[:, np.arange(length) * forests.shape[1] // length].ravel()
+        }
 
     def labels(self, design: Design) -> dict[str, list[str]]:
         labels = {"importance": [f"importance[{label}]" for label in design.labels]}
-        return labels if _is_binary(design) else labels | {"sigma": ["sigma"]}
+        return labels if design.response.names else labels | {"sigma": ["sigma"]}
+
+    def priors_record(self, design: Design) -> dict[str, Any]:
+        return asdict(TreePriors.of(design))
+
+    def equations(self, design: Design) -> list[str]:
+        return [f"η = a sum of {self.trees} trees", _LIKELIHOODS[TreePriors.of(design).link]]
 
     def describe_priors(self, design: Design) -> dict[str, str]:
-        described = {"trees": f"{self.trees}; a node at depth d splits with chance 0.95 / (1 + d)²"}
-        if not _is_binary(design):
-            shape, scale = NOISE_PRIOR[0], NOISE_PRIOR[1] * _scale(design)[1] ** 2
-            described["sigma²"] = f"InverseGamma(alpha={shape:g}, beta={scale:.4g})"
+        priors = TreePriors.of(design)
+        splitting = f"a node at depth d splits with chance {SPLIT_CHANCE} / (1 + d)²"
+        described = {"trees": f"{self.trees}; {splitting}"}
+        if priors.leaf_scale is not None:
+            described["each leaf"] = f"Normal(mu={priors.level / self.trees:.4g}, sigma=tau)"
+            described["tau²"] = _inverse_gamma(priors.leaf_scale * priors.unit**2 / self.trees)
+        if priors.noise_scale is not None:
+            described["sigma²"] = _inverse_gamma(priors.noise_scale * priors.unit**2)
         return described
 
     def reading(self, design: Design) -> str:
         return "A column's importance is its share of all the trees' splits. It has no direction."
 
     def prior_draws(self, design: Design, count: int, rng: np.random.Generator) -> dict[str, Array]:
-        raise InputError("pymc-bart cannot draw trees from their prior.")
+        _no_prior()
 
     def predictor(self, design: Design, draws: Mapping[str, Array]) -> Predictor:
-        return _TreePredictor(design, draws, self.trees)
+        return TreePredictor(TreePriors.of(design), draws)
 
 
-def _pymc_bart() -> Any:
-    try:
-        return import_module("pymc_bart.bart")
-    except ImportError:
-        raise InputError("BART needs pymc-bart. Install it: pip install 'bayeszoo[bart]'") from None
+def _no_prior(*arguments: object, **options: object) -> NoReturn:
+    raise InputError("BART's trees can be neither drawn from their prior nor weighed by it.")
 
 
-def _is_binary(design: Design) -> bool:
-    return isinstance(design.response, Classes)
-
-
-def _scale(design: Design) -> tuple[float, float]:
-    """The level and unit of the response as the trees see it."""
-    y = design.training.response
-    return (0.0, 1.0) if _is_binary(design) else (float(y.mean()), float(y.std()))
-
-
-def _likelihood(eta: Tensor, sigma: Tensor | None) -> Tensor:
-    return pm.Bernoulli.dist(logit_p=eta) if sigma is None else pm.Normal.dist(eta, sigma)
-
-
-class _TreePredictor(Predictor):
-    averaged_rows = 40
-
-    def __init__(self, design: Design, draws: Mapping[str, Array], trees: int) -> None:
-        self._design, self._trees = design, trees
-        distinct = {forest: i for i, forest in enumerate(dict.fromkeys(draws["forest"]))}
-        self._forest = Forest.joined(list(distinct))
-        self._which = [distinct[forest] for forest in draws["forest"]]
-        self._sigma = draws.get("sigma", np.ones(1))[:, None]
-        eta, sigma, y = pt.dmatrix(), pt.dcol(), pt.dvector()
-        outcome = _likelihood(eta, None if _is_binary(design) else sigma)
-        density = Graph.of([eta, sigma, y], [pm.logp(outcome, y)])
-        self._log_density = density.stabilised(checked=False).function()
-        self._draw = random_function([eta, sigma], [outcome])
-
-    def estimate(self, rows: Rows) -> Array:
-        eta = self._eta(rows)
-        if not _is_binary(self._design):
-            return eta
-        event = np.exp(self._log_density(eta, self._sigma, np.ones(len(rows)))[0])
-        return np.stack([1 - event, event], axis=-1)
-
-    def replicate(self, rows: Rows, rng: np.random.Generator) -> Array:
-        return self._draw(rng, self._eta(rows), self._sigma)[0]
-
-    def log_likelihood(self, rows: Rows) -> Array:
-        return self._log_density(self._eta(rows), self._sigma, rows.response.astype(float))[0]
-
-    def _eta(self, rows: Rows) -> Array:
-        level, unit = _scale(self._design)
-        return level + unit * self._forest.sums(rows.predictors, self._trees)[self._which]
+def _inverse_gamma(scale: float) -> str:
+    return f"InverseGamma(alpha={SHAPE:g}, beta={scale:.4g})"

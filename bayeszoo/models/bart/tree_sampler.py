@@ -1,83 +1,84 @@
-"""pymc-bart's particle Gibbs sampler, run so that it takes a seed and keeps every chain's trees."""
+"""Bayesian backfitting: the trees in turn, and then the noise or the classes' latent scores."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
-import pymc as pm
+from scipy import special
 
-from bayeszoo._support.arrays import Array
-from bayeszoo._support.private_names import tree_settings
-from bayeszoo.models.bart.forests import LEAF, Forest
+from bayeszoo._support.arrays import Array, evenly_spaced
+from bayeszoo.models.bart.engine import Chain, Positions, stochtree
+from bayeszoo.models.bart.forests import Forest
+from bayeszoo.models.bart.priors import SHAPE, TreePriors
 
-# The shape and scale of the inverse gamma prior on the noise's share of the response's variance.
-NOISE_PRIOR = (1.5, 0.15)
-BURN_IN_SWEEPS = 120
-STEPS_PER_SWEEP = 5
-FORESTS_PER_CHAIN = 50
-WATCHED_ROWS = 10
-
-
-def kept_position(draw: Array, draws: int) -> Array:
-    """Which of a chain's kept forests stands for a draw."""
-    return draw * min(FORESTS_PER_CHAIN, draws) // draws
+SWEEPS_FROM_ROOT, WARM_UP_DRAWS = 10, 100
+# More rows make a split harder to undo, so a draw takes another sweep for each so many.
+ROWS_PER_SWEEP, MOST_SWEEPS = 150, 3
+FORESTS_PER_CHAIN = 250
+WATCHED_ROWS = 1000
 
 
 class TreeSampler:
-    """Alternates between the trees and an exact draw of the noise, which is in `unit`s.
+    """Each chain grows a forest of its own, so that the chains are independent.
 
-    Given the trees' sum η, the variance is InverseGamma(a + n / 2, b + Σ(y − η)² / 2), where
-    (a, b) is `NOISE_PRIOR`.
+    Attributes:
+        chances: That a split is on each column.
     """
 
-    name = "pgbart"
+    name = "backfitting"
+    libraries: tuple[str, ...] = ("stochtree",)
 
-    def __init__(self, model: pm.Model, unit: float) -> None:
-        from bartrs import PGBART  # an optional extra
-
-        self._step = PGBART([model["eta"]], batch=(1.0, 1 / STEPS_PER_SWEEP), model=model)
-        self._unit = unit
+    def __init__(self, x: Array, y: Array, chances: Array, trees: int, priors: TreePriors) -> None:
+        stochtree()  # once, and not in each fork
+        self._x, self._y, self._chances = Positions(x), y, chances
+        self._trees, self._priors = trees, priors
 
     def chain(
         self, draws: int, seed: int, done: Callable[[int], None]
     ) -> tuple[dict[str, Array], dict[str, Array]]:
-        from bartrs.bartrs import PyBartSettings, PySampler
+        rng, priors, rows = np.random.default_rng(seed), self._priors, len(self._y)
+        assert priors.leaf_scale
+        own_seed = int(rng.integers(2**31))
+        chain = Chain(self._x, self._chances, self._trees, priors.leaf_scale, own_seed)
+        sweeps, variance = min(1 + rows // ROWS_PER_SWEEP, MOST_SWEEPS), 1.0
+        for step in range(SWEEPS_FROM_ROOT + WARM_UP_DRAWS * sweeps):
+            variance = self._sweep(chain, variance, rng, from_root=step < SWEEPS_FROM_ROOT)
 
-        step, rng = self._step, np.random.default_rng(seed)
-        compiled, y = step.compiled_pymc_model, step.Y
-        # The step builds its own with a seed of zero, and offers no way to change that.
-        settings = PyBartSettings(**tree_settings(step), seed=seed)
-        sampler = PySampler.init(
-            np.asfortranarray(step.X), y, compiled.get_function_pointer(), settings
-        )
-        sampler.reserve_draws(draws)
-        variance, variances, watched = 0.3, [], []
-        for position in range(-BURN_IN_SWEEPS, draws):
-            for log_variance in step.shared.values():  # there is none for classes
-                log_variance.set_value(np.log(variance))
-            compiled.update_shared_arrays()
-            eta = np.ravel(sampler.step(position < 0)[0])
-            shape = NOISE_PRIOR[0] + len(y) / 2
-            scale = NOISE_PRIOR[1] + np.square(y - eta).sum() / 2
-            variance = scale / rng.gamma(shape)
-            if position >= 0:
-                variances.append(variance)
-                watched.append(eta[:: math.ceil(len(y) / WATCHED_ROWS)].copy())
-                done(position + 1)
+        kept = set(evenly_spaced(FORESTS_PER_CHAIN, draws).tolist())
+        watched = evenly_spaced(WATCHED_ROWS, rows)
+        variances, splits, forests, fitted = [], [], [], []
+        for draw in range(draws):
+            for _ in range(sweeps):
+                variance = self._sweep(chain, variance, rng)
+            variances.append(variance)
+            splits.append(chain.split_counts())
+            if draw in kept:
+                forests.append(chain.forest())
+                fitted.append(chain.sums[watched])
+            done(draw + 1)
 
-        trees, kept, splits = list(sampler.baseline_forest), {}, []
-        for position, (start, changed) in enumerate(sampler.all_batches):
-            for offset, tree in enumerate(changed):
-                trees[(start + offset) % len(trees)] = tree
-            forest = Forest.of(trees)
-            kept[int(kept_position(np.array(position), draws))] = forest
-            splits.append(
-                np.bincount(forest.column[forest.column != LEAF], minlength=step.X.shape[1])
-            )
-        named = {
-            "importance": splits / np.sum(splits, axis=1, keepdims=True).clip(1),
-            "eta_at_some_rows": np.array(watched),  # so that the verdict covers predictions too
-        }
-        if step.shared:
-            named["sigma"] = self._unit * np.sqrt(variances)
-        return named, vars(Forest.joined(list(kept.values())))
+        named = {"importance": splits / np.sum(splits, axis=1, keepdims=True).clip(1)}
+        if priors.noise_scale is not None:
+            named["sigma"] = priors.unit * np.sqrt(variances)
+        moments = {"mean": np.mean(fitted, axis=0), "variance": np.var(fitted, axis=0)}
+        return named, vars(Forest.joined(forests)) | moments
+
+    def _sweep(
+        self, chain: Chain, variance: float, rng: np.random.Generator, *, from_root: bool = False
+    ) -> float:
+        """Returns the next variance, which is InverseGamma(a + n / 2, b + Σ residual² / 2)."""
+        priors = self._priors
+        if priors.noise_scale is None:
+            scores = latent_scores(priors.level + chain.sums, self._y, rng)
+            chain.sweep(scores - priors.level, 1.0, from_root=from_root)
+            return 1.0
+        target = (self._y - priors.level) / priors.unit
+        chain.sweep(target, variance, from_root=from_root)
+        scale = priors.noise_scale + np.square(target - chain.sums).sum() / 2
+        return float(scale / rng.gamma(SHAPE + len(target) / 2))
+
+
+def latent_scores(eta: Array, events: Array, rng: np.random.Generator) -> Array:
+    """Normal(η, 1), cut to above zero for an event and below for none (Albert and Chib 1993)."""
+    sign = 2 * events - 1
+    log_shares = special.log_ndtr(sign * eta) - rng.standard_exponential(len(eta))
+    return eta - sign * special.ndtri_exp(log_shares)

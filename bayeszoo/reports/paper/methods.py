@@ -142,6 +142,8 @@ def _software(posterior: Posterior) -> str:
     names = {"bayeszoo": "bayeszoo", "pymc": "PyMC", "Python": "Python"}
     if "nuts" in posterior.idata.attrs["sampler"].split(" and "):
         names["nutpie"] = "nutpie"
+    if "stochtree" in versions:
+        names["stochtree"] = "stochtree"
     own, pymc, python, *others = (f"{names[k]} {versions.get(k, '')}".strip() for k in names)
     libraries = listed([f"{pymc} ({references.PYMC.short})", *others])
     return f"The analysis was run with {own}, which builds on {libraries}, in {python}."

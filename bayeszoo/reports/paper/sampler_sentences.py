@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from bayeszoo._support.text import counted
-from bayeszoo.diagnostics import pooling
+from bayeszoo.diagnostics import pooling, tree_chains
 from bayeszoo.diagnostics.verdict import MAX_R_HAT, MIN_ESS, max_pareto_k
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.own.posterior import OwnPosterior
@@ -25,6 +25,7 @@ _SAMPLERS = {
     "nuts": f"the No-U-Turn sampler ({references.NUTS.short})",
     "smc": f"sequential Monte Carlo ({references.SMC.short})",
     "mh-within-gibbs": "Metropolis-within-Gibbs sampling",
+    "backfitting": "Bayesian backfitting, from forests that each chain grew from the root",
     "pgbart": "particle Gibbs sampling of the trees",
     "sketch": "a rough sketch around the ends of an optimiser's runs",
 }
@@ -39,6 +40,7 @@ _REDUCTIONS = {
         "then drawn given the other parameters."
     ),
 }
+_IN_CHAINS = ("mh", "hmc", "laplace-hmc", "nuts", "mh-within-gibbs", "backfitting", "pgbart")
 # These cannot move a discrete unknown.
 _CONTINUOUS = ("importance", "hmc", "nuts", "smc")
 _ATTEMPT_ENDS = r"(?:passed its checks|failed on [\w, ]+|found no proposal that fits|broke down)\."
@@ -52,7 +54,7 @@ def sampler_sentences(posterior: Posterior, summary: pd.DataFrame) -> Iterator[s
     name, count = attrs["sampler"], f"{posterior.count:,} draws"
     if pooling.GROUP in posterior.idata:
         count += " over all imputations"
-    elif name in ("mh", "hmc", "laplace-hmc", "nuts", "mh-within-gibbs", "pgbart"):
+    elif name in _IN_CHAINS:
         count += f" after warm-up, as {counted(options.chains, 'chain')} of {options.draws:,}"
     sampler = _SAMPLERS.get(name, f"the sampler {name!r}")
     yield f"We drew from the posterior by {sampler}, and kept {count} (seed {options.seed})."
@@ -83,6 +85,11 @@ def _reductions(posterior: Posterior) -> Iterator[str]:
 
 def _checks(posterior: Posterior, summary: pd.DataFrame) -> Iterator[str]:
     idata, figures = posterior.idata, []
+    if tree_chains.are_in(idata):
+        seen = tree_chains.measured(idata)
+        yield f"Chains of trees never mix fully, so we checked their predictions: {seen}."
+        yield tree_chains.LIMITS
+        return
     is_pooled = pooling.GROUP in idata
     is_independent = idata.attrs.get("independent") or idata.attrs["sampler"] == "exact"
     if "pareto_k" in idata.attrs and not is_pooled:

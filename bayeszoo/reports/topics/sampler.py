@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bayeszoo._support.arrays import Array
+from bayeszoo.diagnostics import tree_chains
 from bayeszoo.diagnostics.verdict import MAX_R_HAT, MIN_ESS, max_pareto_k
 from bayeszoo.figures.parameters import chain_traces, weight_histogram
 from bayeszoo.properties import Property
@@ -52,7 +53,13 @@ def _blocks(context: Context[Any]) -> Blocks:
         return
     fewest = fewest_effective(summary)
     facts = [f"Fewest effective draws: {fewest} (at least {MIN_ESS} are needed)."]
-    if "pareto_k" in idata.attrs:
+    if tree_chains.are_in(idata):
+        facts = [
+            f"Checked on the predictions: {tree_chains.measured(idata)}.",
+            f"Among the parameters, which are held to no limit, the fewest effective draws are "
+            f"{fewest} and the largest R-hat is {summary['r_hat'].max():.3f}.",
+        ]
+    elif "pareto_k" in idata.attrs:
         k, limit = idata.attrs["pareto_k"], max_pareto_k(idata)
         facts.append(f"Pareto k of the weights: {k:.2f} (at most {limit:.2g}).")
     elif not idata.attrs.get("independent"):
@@ -70,6 +77,8 @@ def _picture(context: Context[Any]) -> Picture | None:
         return Picture("sampler", partial(weight_histogram, weights), caption)
     chains = least_precise(context, context.posterior.options.chains)
     caption = "The chains of the least precise parameters. They should overlap, and not drift."
+    if tree_chains.are_in(idata):
+        caption = "The chains of the least precise parameters. Those of trees wander slowly."
     return Picture("sampler", partial(chain_traces, chains), caption)
 
 
