@@ -484,6 +484,13 @@ ENTRIES = {
         lambda r: stats.bernoulli(special.expit(eta(r, -np.log(1.5), 1, 2 * np.log(1.5)))),
         CLASSES,
     ),
+    "trees": Entry(
+        "60 rows, a bend in one arm",
+        bz.BART(LINE),
+        partial(plain, count=60),
+        lambda r: stats.norm(eta(r) + np.sin(2 * r.x) * (r.arm == "b"), 0.5),
+        NUMBERS,
+    ),
     "weibull": Entry(
         "Late `entry`, 60% censored",
         bz.Survival(LINE, event="event", entry="entry"),

@@ -25,13 +25,10 @@ COSTLY = {"gaussian-process", "smooth", "bart"}
 ONE_OF_EACH_KIND = {"linear", "logistic", "ordinal", "hurdle", "weibull", "smooth"}
 
 
-# Trees mix too slowly to pass the checks, and k is a whole number.
+# Trees have no density, and k is a whole number.
 OWN_SAMPLER = {"bart", "knn", "knn-classes"}
 COX_MEDIANS = ".*many lie past the follow-up"
-pytestmark = [
-    pytest.mark.filterwarnings(f"ignore:{words}:bayeszoo.VerdictWarning")
-    for words in (".*Trees mix slowly", COX_MEDIANS)
-]
+pytestmark = pytest.mark.filterwarnings(f"ignore:{COX_MEDIANS}:bayeszoo.VerdictWarning")
 
 
 @cache
@@ -178,7 +175,7 @@ def test_the_command_line_gives_the_same_fit(name, tmp_path, capsys):
     settings = [f"--set={key}={value!r}" for key, value in model.settings.items()]
     settings += ["--set=order=low,mid,top"] * name.startswith("ordinal")
     arguments = ["fit", str(tmp_path / "table.csv"), model.formula, "--model", model.family()]
-    assert main([*arguments, *settings, "--seed=1", "--format=csv"]) == 3 * (name == "bart")
+    assert main([*arguments, *settings, "--seed=1", "--format=csv"]) == 0
     (tmp_path / "out.csv").write_text(capsys.readouterr().out)
     found, expected = pd.read_csv(tmp_path / "out.csv", index_col=0), fitted(name).summary()
     assert sorted(found.index) == sorted(expected.index)

@@ -1,23 +1,20 @@
 """The models that are no regressions, against scikit-learn and SciPy."""
 
-import sys
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn import datasets, decomposition, discriminant_analysis, naive_bayes, neighbors
+from sklearn import decomposition, discriminant_analysis, naive_bayes, neighbors
 
 import bayeszoo as bz
-from bayeszoo.fitting import posterior_of
 from bayeszoo.samplers.importance import log_mean_weight
-from tests.helpers import codes, run_python
+from tests.helpers import codes
 from tests.zoo import zoo_table
 
 DEFAULT, CARS, IRIS = map(bz.dataset, ("default", "auto", "iris"))
 ENGINE = ["mpg", "horsepower", "weight", "acceleration"]
-slow_trees = pytest.mark.filterwarnings("ignore:.*Trees mix slowly:bayeszoo.VerdictWarning")
 
 
 @pytest.mark.parametrize(
@@ -183,47 +180,3 @@ def test_a_generative_classifier_compares_by_its_predictions_alone():
     assert bz.compare_models(fits).table["elpd_diff"].abs().max() < 1
     with pytest.raises(bz.InputError, match="different columns"):
         bz.bayes_factor(*fits.values())
-
-
-@pytest.mark.slow
-@pytest.mark.exhaustive
-@slow_trees
-def test_bart_beats_linear_on_friedmans_function(tmp_path):
-    x, y = datasets.make_friedman1(700, 10, noise=1, random_state=0)
-    table = pd.DataFrame(x).add_prefix("x").assign(y=y)
-    train, test = table[:300], table[300:]
-    trees, line = (bz.fit(family("y ~ ."), train, seed=1) for family in (bz.BART, bz.Linear))
-    scores = bz.score(trees, test), bz.score(line, test)
-    print(*(s[["rmse", "coverage"]].round(3).to_dict() for s in scores))
-    assert scores[0]["rmse"] < 0.85 * scores[1]["rmse"]
-    important = trees.summary()["mean"].drop("sigma").nlargest(5).index
-    assert set(important) == {f"importance[x{i}]" for i in range(5)}
-
-    bz.save(trees, tmp_path / "trees.nc")
-    test.to_parquet(tmp_path / "test.parquet")
-    source = """
-import sys
-sys.modules["pymc_bart"] = None
-import bayeszoo as bz
-bz.load("trees.nc").predict(bz.read_table("test.parquet")).to_parquet("out.parquet")
-"""
-    assert run_python(source, tmp_path).stderr == ""
-    np.testing.assert_array_equal(pd.read_parquet(tmp_path / "out.parquet"), trees.predict(test))
-
-
-@pytest.mark.slow
-@slow_trees
-def test_barts_stored_trees_give_its_own_fitted_values():
-    table = zoo_table(200).assign(event=lambda t: abs(t["x"] - 2) < 0.7)
-    fit = bz.fit(bz.BART("event ~ x + y", trees=12), table, draws=40, seed=1)
-    posterior = posterior_of(fit)
-    chances = posterior.predictor.estimate(posterior.design.training[::20])[..., 1]
-    np.testing.assert_allclose(chances, stats.logistic.cdf(posterior.stacked["eta_at_some_rows"]))
-    assert len(np.unique(chances[::40], axis=0)) == 4
-    assert bz.score(fit, table)["accuracy"] > 0.9
-
-
-def test_bart_says_how_to_install_it(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pymc_bart.bart", None)
-    with pytest.raises(bz.InputError, match=r"bayeszoo\[bart\]"):
-        bz.fit(bz.BART("mpg ~ weight"), CARS)

@@ -116,12 +116,11 @@ class BART(Model):
         return asdict(TreePriors.of(design))
 
     def equations(self, design: Design) -> list[str]:
-        return [f"η = a sum of {self.trees} trees", _LIKELIHOODS[TreePriors.of(design).link]]
+        return [_LIKELIHOODS[TreePriors.of(design).link], f"η = a sum of {self.trees} trees"]
 
     def describe_priors(self, design: Design) -> dict[str, str]:
         priors = TreePriors.of(design)
-        splitting = f"a node at depth d splits with chance {SPLIT_CHANCE} / (1 + d)²"
-        described = {"trees": f"{self.trees}; {splitting}"}
+        described = {"each node": f"a chance of {SPLIT_CHANCE} / (1 + depth)² of splitting"}
         if priors.leaf_scale is not None:
             described["each leaf"] = f"Normal(mu={priors.level / self.trees:.4g}, sigma=tau)"
             described["tau²"] = _inverse_gamma(priors.leaf_scale * priors.unit**2 / self.trees)

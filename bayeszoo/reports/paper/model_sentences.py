@@ -11,6 +11,7 @@ from bayeszoo.data.times import Times, causes_of
 from bayeszoo.diagnostics import pooling
 from bayeszoo.formula.terms import Formula
 from bayeszoo.io.columns import level_name
+from bayeszoo.models.bart import BART
 from bayeszoo.models.correlation import Correlation
 from bayeszoo.models.mixture.outcome import MixtureOutcome
 from bayeszoo.models.regression.outcome import Outcome
@@ -187,6 +188,11 @@ class ModelSentences:
         )
         if isinstance(self._model, Correlation):
             yield f"We estimated Pearson's correlations of {inputs}, taken as jointly normal."
+            return
+        if isinstance(self._model, BART):
+            kind = f"Bayesian additive regression trees ({references.TREES.short})"
+            equations = ", where ".join(self._model.equations(self._design))
+            yield f"We modelled {subject} with {kind}: {equations}."
             return
         settings = {k: v for k, v in self._model.settings.items() if not isinstance(v, Prior)}
         given = ", ".join(f"{name} = {value}" for name, value in settings.items())

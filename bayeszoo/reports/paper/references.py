@@ -26,6 +26,11 @@ CLUSTERS = Reference(
     "Bell, R. M., & McCaffrey, D. F. (2002). Bias reduction in standard errors for linear "
     "regression with multi-stage samples. Survey Methodology, 28(2), 169–181.",
 )
+TREES = Reference(
+    "Chipman et al., 2010",
+    "Chipman, H. A., George, E. I., & McCulloch, R. E. (2010). BART: Bayesian additive regression "
+    "trees. The Annals of Applied Statistics, 4(1), 266–298.",
+)
 SMC = Reference(
     "Del Moral et al., 2006",
     "Del Moral, P., Doucet, A., & Jasra, A. (2006). Sequential Monte Carlo samplers. Journal of "
@@ -79,6 +84,7 @@ _ALL = (
     PYMC,
     IMPUTATION,
     CLUSTERS,
+    TREES,
     SMC,
     R_SQUARED,
     NUTS,
