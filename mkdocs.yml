@@ -26,6 +26,7 @@ nav:
   - curves-and-groups.md
   - nonlinear.md
   - mixtures.md
+  - bart.md
   - shrinkage.md
   - time-series.md
   - dependence.md

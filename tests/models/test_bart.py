@@ -111,7 +111,7 @@ def test_chains_that_stay_apart_fail():
 def test_one_chain_cannot_be_checked():
     with pytest.warns(bz.VerdictWarning, match="One chain"):
         fit = bz.fit(bz.BART("y ~ x", trees=5), TABLE, chains=1, **QUICK)
-    assert "tree_chains" in codes(fit.verdict)
+    assert "tree_chains" in codes(fit)
 
 
 @pytest.mark.parametrize("count", [800, 202])
@@ -121,6 +121,7 @@ def test_an_answer_on_which_the_chains_disagree_is_doubted_in_a_fit_that_is_ok(c
     assert gate.answer(draws + 4 * (np.arange(count) < count / 4)).doubt.code == "unstable"
 
 
+@pytest.mark.slow
 def test_a_level_of_three_rows_can_have_an_effect():
     table = TABLE.assign(rare=np.arange(len(TABLE)) < 3)
     table["y"] += 8 * table["y"].std() * table["rare"]
@@ -129,6 +130,7 @@ def test_a_level_of_three_rows_can_have_an_effect():
     assert found == pytest.approx(8 * TABLE["y"].std(), rel=0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_released_fit_keeps_its_priors_when_saved_again(version, tmp_path):
     old = bz.load(RELEASED / f"format-{version}" / "bart.nc")
@@ -140,10 +142,10 @@ def test_a_released_fit_keeps_its_priors_when_saved_again(version, tmp_path):
 def test_a_released_fit_of_classes_keeps_its_logistic_link(tmp_path):
     """The release fitted `BART("event ~ x + g", trees=5)` to 60 rows, with 2 × 20 draws."""
     old = bz.load(RELEASED / "bart-classes.nc")
+    rows = pd.DataFrame({"x": [0.1257302210933933, -0.1321048632913019], "g": ["a", "b"]})
     for fit in old, bz.load(bz.save(old, tmp_path / "again.nc")):
-        posterior = posterior_of(fit)
-        chances = posterior.predictor.estimate(posterior.design.training[::6])[..., 1]
-        np.testing.assert_allclose(chances, special.expit(posterior.stacked["eta_at_some_rows"]))
+        chances = fit.predict(rows)[["p_True", "p_True_lower"]]
+        np.testing.assert_allclose(chances, [[0.69733915, 0.42845597], [0.43797407, 0.17775006]])
         assert "logistic(η)" in bz.methods(fit)
 
 

@@ -120,10 +120,15 @@ class BART(Model):
 
     def describe_priors(self, design: Design) -> dict[str, str]:
         priors = TreePriors.of(design)
-        described = {"each node": f"a chance of {SPLIT_CHANCE} / (1 + depth)² of splitting"}
-        if priors.leaf_scale is not None:
-            described["each leaf"] = f"Normal(mu={priors.level / self.trees:.4g}, sigma=tau)"
-            described["tau²"] = _inverse_gamma(priors.leaf_scale * priors.unit**2 / self.trees)
+        splitting = f"a node at depth d splits with chance {SPLIT_CHANCE} / (1 + d)²"
+        if priors.leaf_scale is None:
+            described = {"trees": f"{self.trees}; {splitting}"}
+        else:
+            described = {
+                "each tree": f"a shape in which {splitting}",
+                "each leaf": f"Normal(mu={priors.level / self.trees:.4g}, sigma=tau)",
+                "tau²": _inverse_gamma(priors.leaf_scale * priors.unit**2 / self.trees),
+            }
         if priors.noise_scale is not None:
             described["sigma²"] = _inverse_gamma(priors.noise_scale * priors.unit**2)
         return described

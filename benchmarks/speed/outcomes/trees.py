@@ -107,8 +107,9 @@ def main():
     records = {}
     for name in arguments.only:
         tables = split(name)
-        records |= {(name, who): timed(run, *tables) for who, run in contestants.items()}
-        print(name, "done", file=sys.stderr)
+        for who, run in contestants.items():
+            records[name, who] = timed(run, *tables)
+            print(name, who, records[name, who], file=sys.stderr)
     results = pd.DataFrame(records.values(), records.keys())
     print(results.to_string(float_format="{:.4g}".format, na_rep=""))
 
