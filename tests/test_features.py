@@ -442,3 +442,44 @@ def test_no_public_call_is_left_out():
     assert REFUSED.keys() <= CALLS.keys()
     named = {name for words in REFUSED.values() for row in words.values() for name in row.split()}
     assert named <= FEATURES.keys()
+
+
+# BART is no regression, and has its own sampler. These calls name what it does not have.
+NOT_OF_TREES = {"mediation", "hypothesis", "sensitivity", "expectation", "tune", "compare_samplers"}
+NOT_OF_TREES |= {"ols", "best_subset", "Baseline"}
+REFUSED_TO_TREES = {
+    "Fit.map": "do not move in steps",
+    "contrasts, standardised": "as in Linear and Robust",
+    "bayes_factor, null": "needs a regression",
+    "mle": "takes a regression",
+    **dict.fromkeys(
+        ["log_evidence", "bayes_factor", "prior_predictive", "calibrate"], "their prior"
+    ),
+}
+
+
+@cache
+def trees_like(feature):
+    return Case(bz.BART(f"{FEATURES[feature].formula} + time", trees=20))
+
+
+@pytest.mark.parametrize(
+    ("feature", "call"),
+    [
+        exhaustive_unless(f == "plain" and "report" not in c, f, c)
+        for f in ("plain", "classes")
+        for c in CALLS
+        if c not in NOT_OF_TREES
+    ],
+)
+def test_a_call_on_trees_works_or_is_refused_with_its_reason(feature, call, monkeypatch):
+    monkeypatch.delitem(QUICK, "sampler")
+    reasons = [words for words, names in REFUSED.get(call, {}).items() if feature in names.split()]
+    if reason := REFUSED_TO_TREES.get(call) or "|".join(reasons):
+        with pytest.raises(bz.InputError, match=reason):
+            CALLS[call](trees_like(feature))
+        return
+    result = CALLS[call](trees_like(feature))
+    if isinstance(result, pd.DataFrame):
+        result = result.select_dtypes(["number", "bool"])
+    assert np.isfinite(np.asarray(result, dtype=float)).all()

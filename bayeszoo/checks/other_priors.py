@@ -65,7 +65,8 @@ class Alternative[P: Posterior]:
 
 
 def can_vary_priors(posterior: FormulaPosterior) -> bool:
-    return posterior.model.priors_record(posterior.design) is not None
+    is_regression = posterior.outcome is not None
+    return is_regression and posterior.model.priors_record(posterior.design) is not None
 
 
 def require_regression(posterior: FormulaPosterior) -> None:

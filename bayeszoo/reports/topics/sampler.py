@@ -54,11 +54,12 @@ def _blocks(context: Context[Any]) -> Blocks:
     fewest = fewest_effective(summary)
     facts = [f"Fewest effective draws: {fewest} (at least {MIN_ESS} are needed)."]
     if tree_chains.are_in(idata):
-        facts = [
-            f"Checked on the predictions: {tree_chains.measured(idata)}.",
-            f"Among the parameters, which are held to no limit, the fewest effective draws are "
-            f"{fewest} and the largest R-hat is {summary['r_hat'].max():.3f}.",
-        ]
+        facts = [f"Checked on the predictions: {tree_chains.measured(idata)}."]
+        if summary["r_hat"].notna().any():
+            facts.append(
+                "The parameters are held to no limit. Their fewest effective draws are "
+                f"{fewest}, and their largest R-hat is {summary['r_hat'].max():.3f}."
+            )
     elif "pareto_k" in idata.attrs:
         k, limit = idata.attrs["pareto_k"], max_pareto_k(idata)
         facts.append(f"Pareto k of the weights: {k:.2f} (at most {limit:.2g}).")
