@@ -117,6 +117,8 @@ def main():
     ratios = errors.rdiv(errors["ours"], axis=0).apply(stats.gmean)
     seconds = results[["cpu", "wall"]].groupby(level=1).sum()
     print(seconds.assign(our_error_over_its=ratios).round(3))
+    sizes = [len(split(name)[1]) for name in own.index]
+    print(f"Our coverage over all the rows: {np.average(own['coverage'], weights=sizes):.3f}")
     targets = {
         "Error within 3% of stochtree's": ratios["stochtree"] <= 1.03,
         "Error below boosting's": ratios["boosting"] < 1,
