@@ -50,7 +50,7 @@ def markdown(records):
     dependent = [name for name in names if ENTRIES[name].answers.keys() & OF_DEPENDENCE]
     parametric = [name for name in names if ENTRIES[name].answers.keys() & OF_PARAMETERS]
     mediated = [name for name in names if ENTRIES[name].answers.keys() & PARTS]
-    apart = times + parametric + mediated
+    apart = times + mediated + [name for name in parametric if "Means" not in ENTRIES[name].answers]
     of_times = list(dict.fromkeys(answer for name in times for answer in ENTRIES[name].answers))
     misses = [
         f"- `{name}`, {answer}: {100 * cell['covered']:.1f} ± {100 * cell['error']:.1f}"
