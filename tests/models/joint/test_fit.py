@@ -79,6 +79,7 @@ def test_two_exams_in_schools_with_missing_marks_agree_with_nlme():
     assert "'written' is missing in 202 rows" in message(fit, "dropped_rows")
 
 
+@pytest.mark.slow
 def test_a_row_that_lacks_one_response_informs_it_by_the_other(rng):
     """High values of a hide b. Anderson's (1957) estimate is b's regression on a, at a's mean."""
     a, b = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 600).T
@@ -99,6 +100,7 @@ def test_untied_parts_are_their_own_fits_and_independent(apart):
     assert apart.loo().elpd == pytest.approx(sum(apart[k].loo().elpd for k in apart))
 
 
+@pytest.mark.slow
 def test_a_correlation_that_the_model_leaves_out_is_a_finding(rng):
     a, latent = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 150).T
     table = pd.DataFrame({"a": a, "high": latent > 0, "events": rng.poisson(2, 150)})
@@ -149,6 +151,7 @@ def test_simulated_rows_keep_the_correlations_of_noise_and_of_new_groups(sites):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_untied_parts_draw_a_new_groups_effects_independently():
     model = bz.Joint(*SITES.parts, correlate_noise=False, correlate_groups=False)
     with pytest.warns(bz.VerdictWarning, match="never saw"):
@@ -202,6 +205,7 @@ def test_a_hypothesis_may_span_the_parts(noise):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_parts_with_robust_intervals_keep_them_but_cannot_be_combined():
     parts = bz.Linear("c ~ x", clusters="site"), bz.Quantile("b ~ x"), bz.Poisson("events ~ x")
     fit = bz.fit(bz.Joint(*parts), TABLE, seed=1)
@@ -249,6 +253,7 @@ def test_a_parts_mode_and_other_priors_are_those_of_the_whole(noise):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_tallied_rows_give_the_posterior_of_untallied_ones():
     table = TABLE.assign(n=np.arange(len(TABLE)) % 3)
     tallied = bz.Joint(bz.Linear("a ~ x", counts="n"), bz.Linear("b ~ x", counts="n"))
@@ -276,6 +281,7 @@ def test_every_sampler_finds_the_same_posterior(sampler, sites):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_seed_reproduces_and_units_only_rescale(sites):
     assert bz.fit(SITES, TABLE, seed=1, cores=2).draws().equals(sites.draws())
     found = bz.fit(SITES, TABLE.assign(a=TABLE["a"] * 1e-6, b=TABLE["b"] * 1e6), seed=2).summary()
