@@ -343,9 +343,9 @@ def least_work(monkeypatch, tmp_path):
         monkeypatch.setattr(augmentation, name, 4)
 
 
-# A field takes seconds to fit again, so CI leaves out most of the calls that refit one.
+# A field or a tie takes seconds to fit again, so CI leaves out most of the calls that refit one.
 RARELY = {"unequal", "curve", "me_groups", "strata", "causes"}
-FIELDS = {"car", "gp", "latent_ar"}
+FIELDS = {"car", "gp", "latent_ar", "joint"}
 REFITTING = {"bayes_factor", "bayes_factor, null", "sensitivity", "report, focus", "tune"}
 
 
