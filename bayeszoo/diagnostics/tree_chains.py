@@ -2,9 +2,10 @@
 
 At one row, let W be the mean variance of the fitted value within M independent chains, and B the
 variance between their means. Their overall mean then has the variance B / M, against the
-posterior's W + B. One row's B is rough, so the ratio is averaged over the rows:
+posterior's W + B. One row's B is rough, and its ratio too low on average, so both are first
+summed over the rows:
 
-    error = √mean(B / (W + B) / M),
+    error = √(Σ B / Σ (W + B) / M),
 
 in posterior standard deviations. So many independent draws, 1 / error², would leave the same.
 """
@@ -38,8 +39,8 @@ def prediction_error(trace: xr.DataTree) -> float:
     if (chains := trace["posterior"].sizes["chain"]) == 1:
         return np.nan
     means, variances = (trace[SAMPLER][k].values.reshape(chains, -1) for k in ("mean", "variance"))
-    between = means.var(axis=0, ddof=1)
-    return float(np.sqrt(np.mean(between / (between + variances.mean(axis=0))) / chains))
+    between, within = means.var(axis=0, ddof=1).sum(), variances.mean(axis=0).sum()
+    return float(np.sqrt(between / (between + within) / chains))
 
 
 def measured(trace: xr.DataTree) -> str:

@@ -96,7 +96,7 @@ def test_the_stated_error_is_that_of_the_mean_of_the_chains():
         "backfitting": xr.Dataset(moments),
     }
     stated = tree_chains.prediction_error(xr.DataTree.from_dict(groups))
-    assert stated == pytest.approx(means.mean(axis=0).std(), rel=0.1)
+    assert stated == pytest.approx(means.mean(axis=0).std(), rel=0.04)
 
 
 def test_chains_that_stay_apart_fail():
