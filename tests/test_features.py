@@ -241,7 +241,8 @@ def _mediation(case):
     if isinstance(case.model, bz.Nonlinear):
         outcome = replace(case.model, varying={"top": "~ arm"})
     else:
-        outcome = replace(case.model, formula=f"{case.model.formula} + arm")
+        model = case.model["y"] if isinstance(case.model, bz.Joint) else case.model
+        outcome = replace(model, formula=f"{model.formula} + arm")
     mediator = bz.Linear("x ~ arm", counts=outcome.counts)
     fit = bz.fit(bz.Joint(mediator, outcome), TABLE, **QUICK)
     return bz.mediation(

@@ -148,7 +148,8 @@ def parser() -> argparse.ArgumentParser:
     mediation.add_argument(
         "--scale", help="formula, or response to undo a transform of the outcome"
     )
-    mediation.add_argument("--time", type=float, help="for the chance of no event by then")
+    mediation.add_argument("--quantity", help="of a survival outcome: survival or incidence")
+    mediation.add_argument("--time", type=float, help="the time that it is taken to")
 
     hypothesis = command("hypothesis", "estimate arithmetic on labels, or a claim's probability")
     hypothesis.add_argument("saved", metavar="FIT", help=FIT_HELP)

@@ -269,6 +269,20 @@ def test_a_survival_outcome_is_the_chance_of_no_event_by_a_time():
         bz.mediation(fit, "t", mediator="m")
 
 
+@pytest.mark.slow
+@pytest.mark.exhaustive
+def test_the_causes_effects_make_up_that_on_survival():
+    outcome = bz.Survival("time ~ t + yes", event="grade", causes=[1, 2], censored=0)
+    fit = fitted(bz.Logistic("yes ~ t"), outcome)
+    lasting, causes = (
+        bz.mediation(fit, "t", mediator="yes", quantity=quantity, time=1, draws=True)["indirect"]
+        for quantity in ("survival", "incidence")
+    )
+    assert causes.shape[1] == 2
+    np.testing.assert_allclose(causes.sum(axis=1), -lasting, atol=0.01 * lasting.std())
+    assert "indirect" in repr(bz.table(fit, focus="t")).partition("incidence of 2")[2]
+
+
 def test_a_logged_outcome_and_several_levels_have_their_closed_form():
     fit = fitted(bz.Linear("m ~ arm"), bz.Linear("log(time) ~ arm + m"))
     m, y = (of(fit.draws(), response) for response in fit.responses)

@@ -51,6 +51,7 @@ def mediation(
     at: Mapping[str, Any] | None = None,
     groups: str = "population",
     scale: str = "formula",
+    quantity: str | None = None,
     time: float | None = None,
     prob: float = 0.95,
     draws: bool = False,
@@ -71,7 +72,9 @@ def mediation(
         groups: `"population"` averages over the groups' distribution, and `"observed"` keeps each
             row in its fitted groups.
         scale: `"response"` undoes a transform of the outcome, such as `log(y)`.
-        time: For a `Survival` outcome, whose effects are on the chance of no event by then.
+        quantity: Of a `Survival` outcome: `"survival"`, the default, for the chance of no event
+            by a time, or `"incidence"` for that of each competing cause.
+        time: That time.
         draws: Whether to return the draws, with a column for each line of the usual result.
 
     Returns:
@@ -93,7 +96,7 @@ def mediation(
     require_choice("groups", groups, ("observed", "population"))
     paths = Paths.of(joint_of(fit), treatment, mediator, outcome)
     warn_unless_ok(paths.joint.sampling_verdict)
-    question = Mediation(paths, prob, groups, scale, time)
+    question = Mediation(paths, prob, _quantity(paths, quantity, time), groups, scale)
     lines = list(question.lines(values, listed(by), at))
     table = warned_of(answer_table(lines, null=0.0))
     keys = table.attrs["keys"]
@@ -113,14 +116,16 @@ class Mediation:
         self,
         paths: Paths,
         prob: float,
+        quantity: Quantity,
         groups: str = "population",
         scale: str = "formula",
-        time: float | None = None,
     ) -> None:
         self.paths, self.prob, self._groups = paths, prob, groups
         self._design = paths.outcome.design
-        self.quantity = _quantity(paths, time)
-        self.estimand = replace(Estimand.checked("observed", scale), times=self.quantity.times)
+        self.quantity = quantity
+        self.estimand = replace(
+            Estimand.checked("observed", scale), times=quantity.times, by_cause=quantity.by_cause
+        )
         self._units = Units.of(paths, over_population=groups == "population")
         if paths.companions and not self.estimand.predictor(paths.outcome).is_linear:
             raise InputError(
@@ -134,7 +139,7 @@ class Mediation:
         self, values: Sequence[Any] | None, by: list[str], at: Mapping[str, Any] | None
     ) -> Iterator[tuple[dict[str, Any], Answer]]:
         first, *others = self._values(values)
-        cells, classes = self._cells(by, at), self._design.response.reported_classes
+        cells, classes = self._cells(by, at), self.quantity.classes(self._design)
         advice = "Compare fewer values, at fewer levels."
         limits.require_within(MAX_CHANGES, len(cells) * len(others), "Mediations at once", advice)
         for cell, later in product(cells, others):
@@ -162,7 +167,7 @@ class Mediation:
             return replace(found[0], doubt=formula.doubt or next(filter(None, doubts), None))
 
         found = {}
-        for code in self._design.response.reported_classes:
+        for code in self.quantity.classes(self._design):
             direct, indirect = map(answer, formula.effects[:, :, code])
             total = answer(direct.draws + indirect.draws)
             with np.errstate(all="ignore"):
@@ -243,14 +248,16 @@ def _out_of_reach(
         )
 
 
-def _quantity(paths: Paths, time: float | None) -> Quantity:
+def _quantity(paths: Paths, name: str | None, time: float | None) -> Quantity:
     design = paths.outcome.design
     if isinstance(design.response, Times) == (time is None):
         raise InputError(
             "time is for a Survival outcome, which needs it: the effects are on the chance of no "
             "event by then."
         )
-    return Quantity() if time is None else chosen_quantity(design, "survival", time)
+    if time is not None:
+        require_choice("quantity", name := name or "survival", ("survival", "incidence"))
+    return chosen_quantity(design, name, time)
 
 
 def _of_share(direct: Answer, indirect: Answer, total: Answer) -> Doubt | None:

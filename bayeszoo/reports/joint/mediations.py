@@ -94,9 +94,14 @@ class Link:
         subjects = [own[0] for own in leading_subjects(paths.outcome, self.names)]
         if isinstance(subjects[0], Typical):  # the parts add up on the logarithm
             subjects = [Subject(paths.outcome.model.estimand(self.spoken), subjects[0].quantity)]
-        question = Mediation(paths, self.prob, time=next(iter(subjects[0].quantity.times), None))
+        quantity = subjects[0].quantity  # under competing causes, their incidence
+        question = Mediation(paths, self.prob, quantity)
         by_class = question.decomposed(change.earlier, change.later, {})
-        return [Line(change, own, by_class[own.code], paths) for own in subjects]
+        return [
+            Line(change, own, by_class[own.code], paths)
+            for own in subjects
+            if own.quantity == quantity
+        ]
 
 
 def links_of(joint: JointPosterior, focus: str | None, prob: float, names: Names) -> Iterator[Link]:
