@@ -37,7 +37,9 @@ def linear(name, priors, x):
     slopes = priors.slopes.blocks[0].prior
     mixing = np.eye(x.shape[1]) if slopes.mixing is None else slopes.mixing
     root = np.linalg.inv(mixing) * slopes.arguments["sigma"]
-    beta = pm.MvNormal(f"beta_{name}", 0, cov=root @ root.T)
+    # On standardised columns, or chains start at hazards too vast to come back from.
+    standard = pm.Normal(f"_standard_{name}", 0, 2.5, shape=x.shape[1])
+    beta = pm.Deterministic(f"beta_{name}", root / 2.5 @ standard)
     level = pm.Normal(f"_level_{name}", **priors.intercept.arguments)
     return level + (x - priors.centre) @ beta
 
