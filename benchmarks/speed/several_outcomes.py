@@ -14,7 +14,8 @@ from duel import main
 
 def workloads():
     files = (import_module(f"outcomes.{file.name}") for file in iter_modules(outcomes.__path__))
-    return {name: workload for file in files for name, workload in file.WORKLOADS.items()}
+    found = (getattr(file, "WORKLOADS", {}) for file in files)  # one may be a script of its own
+    return {name: workload for own in found for name, workload in own.items()}
 
 
 if __name__ == "__main__":
