@@ -103,8 +103,9 @@ def with_settings(posterior: FormulaPosterior, settings: object) -> FormulaPoste
     others = [
         name
         for name, value in settings.items()
-        if not (name in before.own_settings or is_prior(value) or is_prior(getattr(before, name)))
-        and value != getattr(before, name)
+        if not (name in before.own_settings or is_prior(value))
+        and not is_prior(old := getattr(before, name, None))
+        and value != old
     ]
     if others or model.parameter_formulas != before.parameter_formulas:
         raise InputError(

@@ -267,6 +267,8 @@ def _missed_curve(failed: Sequence[_Test]) -> str:
     remedy = f"Put s() around that column{', or try a logarithm' * is_plain}."
     if not posterior.has(Property.LINEAR_PREDICTOR):
         remedy = "Try another curve."
+    elif not posterior.has(Property.ONE_COMPONENT):  # which rules out smooths
+        remedy = f"Give the components a curve in it, as with bs({quoted(name)}, df=4)."
     elif own := [t for t in posterior.design.terms.special if t.is_curve and name in t.columns]:
         sized = (t.function for t in own if "k" in t.evaluation.signature.parameters)
         remedy = f"Give its {next(sized, 's')}() a larger k."

@@ -1,5 +1,6 @@
 """Mixtures, against mclust, flexmix, quadrature and SciPy."""
 
+import re
 from dataclasses import replace
 from functools import cache
 from itertools import permutations
@@ -284,6 +285,25 @@ def test_a_formula_and_settings_give_the_same_model():
     assert replace(model, formula="y ~ 1").regression == bz.Binomial("y ~ 1", trials="n")
 
 
+def test_a_new_regression_keeps_nothing_of_the_old_one():
+    old = bz.Mixture(bz.Linear("y ~ x", impute=True), 3)
+    new = bz.Gamma("z ~ w", coefficients=bz.Prior("Normal", mu=0, sigma=1))
+    assert replace(old, regression=new) == bz.Mixture(new, 3)
+
+
+def test_sensitivity_refuses_a_setting_of_the_regression_that_is_no_prior():
+    with pytest.raises(bz.InputError, match="varies priors alone"):
+        bz.sensitivity(geyser(), "`sigma | 1`", priors={"other": {"se": "eruptions"}})
+
+
+@slow
+def test_a_findings_advice_is_what_a_mixture_takes():
+    table = table_of(8 * IS_SECOND + X**2 + 0.5 * NOISE).sort_values("x")
+    fit = bz.fit(bz.Mixture(bz.Linear("y ~ x")), table, seed=1)
+    assert "bs(x, df=4)" in message(fit, "missed_curve")
+    assert not re.search(r"\b(s|ar)\(|\| g", str(fit.verdict))
+
+
 @pytest.mark.parametrize(
     ("regression", "settings", "words"),
     [
@@ -291,13 +311,14 @@ def test_a_formula_and_settings_give_the_same_model():
         (bz.Binomial("pair ~ x", trials=2), {}, "at least 3 trials"),
         (bz.Poisson("pair ~ x"), {}, "only 2 values"),
         (bz.Linear("y ~ poly(x, 4)"), {"components": 7}, "at least 126 rows"),
-        (bz.Linear("y ~ 1"), {"components": 1}, "components"),
+        (bz.Linear("y ~ 1"), {"components": 1}, "regression by itself"),
         (bz.Linear("y ~ 1"), {"components": 9}, "at most 8"),
         (bz.Linear("y ~ 1"), {"membership": "y ~ x"}, "membership is a formula"),
         (bz.Linear("y ~ 1"), {"membership": "~ y"}, "response is also a predictor"),
         (bz.Linear("y ~ 1"), {"membership": "~ 0 + x"}, "needs its intercept"),
         (bz.Linear("y ~ 1"), {"membership": "~ (1 | pair)"}, "no group terms"),
-        (bz.Linear("y ~ 1"), {"component": 3}, "setting of Mixture"),
+        (bz.Linear("y ~ 1"), {"component": 3}, "Did you mean 'components'"),
+        ("y ~ 1", {"k": 3}, "setting of Mixture: 'k'.*'components'"),
         (bz.Linear("y ~ s(x)"), {}, "no group terms or smooths"),
         (bz.Linear("y ~ x", sigma="~ x"), {}, "formula for 'sigma'"),
         (bz.Linear("y ~ x", clusters="pair"), {}, "drawn one by one"),

@@ -73,7 +73,7 @@ def clustered_residuals(simulation: Simulation, false_alarms: float) -> Iterator
     remedy = f"For intervals that allow for it, add clusters={column.name!r}."
     if column.names_groups:
         remedy = f"Let that effect vary between the groups, in their term (… | {column.name})."
-    elif not posterior.has(Property.INDEPENDENT_ROWS):  # which rules out clusters
+    elif not posterior.has(Property.INDEPENDENT_ROWS | Property.ONE_COMPONENT):  # so no clusters
         remedy = f"Let that effect vary with it, as by an interaction with C({column.name})."
     for order in orders_in_series(design):
         if order.series == column.name:

@@ -158,11 +158,14 @@ def _remedy(posterior: FormulaPosterior, order: Order, widening: float) -> str:
         more = "s() of the time, a cycle such as s(month, period=12), or an earlier response"
         return f"{narrow} Add {more}."
     series = "add s() of the time or the previous response as a predictor"
+    left_out = "add that column, or for one with many levels a group term such as (1 | g)"
+    # A mixture takes no smooths or groups.
+    if posterior.has(Property.LINEAR_PREDICTOR) and not posterior.has(Property.ONE_COMPONENT):
+        series, left_out = series.replace("s()", "bs()"), "add that column"
     if order.time:
         return f"{narrow} {remedy_in_time(posterior, order) or f'For a series in time, {series}.'}"
     if _may_add_ar(posterior):
         series = "add ar(time), or for several ar(time, by=g)"
-    left_out = "add that column, or for one with many levels a group term such as (1 | g)"
     by_response = (
         "If the table was sorted by the outcome, even roughly or within arms, this means nothing: "
         "shuffle the rows and refit."
@@ -182,7 +185,8 @@ def _remedy(posterior: FormulaPosterior, order: Order, widening: float) -> str:
 
 
 def _may_add_ar(posterior: FormulaPosterior) -> bool:
-    needs, design = Property.LINEAR_PREDICTOR | Property.COMPLETE_TABLE, posterior.design
+    needs = Property.LINEAR_PREDICTOR | Property.COMPLETE_TABLE | Property.ONE_COMPONENT
+    design = posterior.design
     if not posterior.model.has(Property.NORMAL_NOISE):  # it would be a latent process
         return posterior.has(needs | Property.TRUE_LIKELIHOOD | Property.RANDOM_SAMPLE)
     return posterior.has(needs) and not (design.auxiliaries or design.formula.parameters)

@@ -8,7 +8,7 @@ import pymc as pm
 
 from bayeszoo._support.text import counted
 from bayeszoo.data.times import Times
-from bayeszoo.errors import InputError, listing, require_choice
+from bayeszoo.errors import InputError, listing, require_choice, require_count
 from bayeszoo.formula.terms import response_of
 from bayeszoo.models.base import is_ours
 from bayeszoo.models.families.base import Regression
@@ -32,12 +32,19 @@ def name_of(regression: Regression) -> str:
 
 def regression_from(given: object, settings: dict[str, Any]) -> Regression:
     if isinstance(given, str):
-        given, settings = _family(settings.pop("family", "linear"))(given, **settings), {}
+        family = _family(settings.pop("family", "linear"))
+        _require_settings(family, settings)
+        given, settings = family(given, **settings), {}
     if not isinstance(given, Regression):
         raise InputError(f"Mixture takes a regression such as bz.Linear('y ~ x'), not {given!r}.")
-    for name in settings:
-        require_choice("setting of Mixture:", name, [field.name for field in fields(given)])
+    _require_settings(given, settings)
     return replace(given, **settings) if settings else given
+
+
+def _require_settings(family: Any, settings: dict[str, Any]) -> None:
+    valid = ["components", MEMBERSHIP, *(field.name for field in fields(family))]
+    for name in settings:
+        require_choice("setting of Mixture:", name, valid)
 
 
 def _family(name: object) -> Any:
@@ -60,6 +67,12 @@ def right_side(formula: str) -> str:
 
 
 def require_mixable(regression: Regression, components: int) -> None:
+    if components == 1:
+        raise InputError(
+            "A mixture has two or more components. For one, fit the regression by itself, and "
+            "compare the fits with bz.compare_models."
+        )
+    require_count("components", components, 2)
     if components > MAX_COMPONENTS:
         raise InputError(
             f"A mixture has at most {MAX_COMPONENTS} components, not {components:,}. For a "

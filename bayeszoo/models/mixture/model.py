@@ -11,7 +11,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Response
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.state import State
-from bayeszoo.errors import InputError, require_count
+from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding
 from bayeszoo.formula.terms import response_of
 from bayeszoo.graphs.graph import Tensor
@@ -63,6 +63,8 @@ class Mixture(Regression):
     components: int = 2
     membership: str = "~ 1"
 
+    class_settings = ("family",)
+
     def __new__(cls, *positional: Any, **settings: Any) -> Self:
         return object.__new__(cls)
 
@@ -74,7 +76,6 @@ class Mixture(Regression):
         **settings: Any,
     ) -> None:
         regression = admission.regression_from(regression, settings)
-        require_count("components", components, 2)
         admission.require_mixable(regression, components)
         if not (isinstance(membership, str) and "~" in membership) or response_of(membership):
             raise InputError(f"membership is a formula such as '~ 1' or '~ x', not {membership!r}.")
@@ -213,3 +214,7 @@ class Mixture(Regression):
         outcome = self.outcome(design)
         odds = " Those marked membership are on the log odds of that component against the first."
         return f"{wording.reading(outcome.single)} {Mixed.reading}{odds * outcome.shares_vary}"
+
+
+# `dataclasses.replace` passes on every field, and the inherited ones would undo a new regression.
+Mixture.__dataclass_fields__ = {k: Mixture.__dataclass_fields__[k] for k in Mixture.__annotations__}
