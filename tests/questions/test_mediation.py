@@ -297,6 +297,14 @@ def test_a_logged_outcome_and_several_levels_have_their_closed_form():
 
 
 @pytest.mark.slow
+def test_a_baseline_counts_in_either_part_and_an_unknown_level_is_not_the_mediators_fault():
+    fit = fitted(bz.Linear("m ~ arm", baseline={"arm": "c"}), bz.Linear("y ~ arm + m"))
+    assert set(bz.mediation(fit, "arm", mediator="m")["contrast"]) == {"a - c", "b - c"}
+    assert "arm: a against c, direct" in str(bz.table(fit, focus="arm"))
+    with pytest.raises(bz.InputError, match=r"^'arm' has the value 'd'"):
+        bz.mediation(fit, "arm", mediator="m", values=("a", "d"))
+
+
 def test_a_parallel_mediator_counts_as_direct():
     fit = fitted(bz.Linear("m ~ t"), bz.Linear("w ~ t"), bz.Linear("y ~ t + m + w"))
     m, w, y = (of(fit.draws(), response) for response in "mwy")
@@ -341,8 +349,8 @@ def test_a_mean_that_the_mediators_tail_decides_is_doubted():
         ("z", {}, "Unknown treatment"),
         ("t", {"mediator": "x"}, "Unknown mediator 'x'"),
         ("t", {"mediator": "y"}, "predicts no other response"),
-        ("t", {"outcome": "m"}, "lacks 'm'"),
-        ("x", {}, "too many to go through"),
+        ("t", {"outcome": "m"}, "both the mediator and the outcome"),
+        ("x", {}, "Choose two of its values"),
         ("t", {"values": (1, 1)}, "different values"),
         ("t", {"at": {"m": 1}}, "Unknown covariate 'm'"),
         ("t", {"groups": "typical"}, "Unknown groups"),

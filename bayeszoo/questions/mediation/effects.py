@@ -11,7 +11,7 @@ import pandas as pd
 from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
-from bayeszoo.data.counterfactuals import Counterfactuals, typed_cell
+from bayeszoo.data.counterfactuals import Counterfactuals, has_levels, typed_cell
 from bayeszoo.data.times import Times
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError, listing, require_choice, require_flag
@@ -23,10 +23,10 @@ from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.questions.answer_tables import AnswerTable, answer_table, warned_of
 from bayeszoo.questions.answers import Answer, Doubt, Gate
 from bayeszoo.questions.mediation.formula import MediationFormula
-from bayeszoo.questions.mediation.paths import Paths, column_of
+from bayeszoo.questions.mediation.paths import Paths, column_of, treatment_values
 from bayeszoo.questions.mediation.units import Units, shared_positions
 from bayeszoo.questions.quantities import Quantity, chosen_quantity
-from bayeszoo.questions.question import OUTLYING_PART, Columns, levels_of, listed
+from bayeszoo.questions.question import MAX_VALUES, OUTLYING_PART, Columns, levels_of, listed
 from bayeszoo.questions.reach import Reach
 
 MAX_CHANGES = 100
@@ -208,7 +208,12 @@ class Mediation:
 
     def _values(self, values: Sequence[Any] | None) -> Sequence[Any]:
         name = self.paths.treatment
-        values = levels_of(self._design, name) if values is None else values
+        if values is None:
+            values = treatment_values(name, self.paths.mediator, self.paths.outcome)
+            if len(values) > MAX_VALUES and not has_levels(self._design, name):
+                raise InputError(
+                    f"{name!r} is a number. Choose two of its values, as values=(a, b)."
+                )
         if np.ndim(values) != 1 or len(set(map(level_name, values))) < max(len(values), 2):
             raise InputError(
                 f"Mediation needs two or more different values of {name!r}: {values!r}."

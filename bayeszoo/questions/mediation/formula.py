@@ -113,6 +113,7 @@ class MediationFormula:
         try:
             rows = units.rows_at(outcome, settings, draws, name, rule.nodes, rule.factors)
         except InputError as error:
+            units.rows(outcome, settings, draws)  # which raises if the nodes are not the cause
             raise InputError(
                 f"The model of {name!r} allows values that the formula of "
                 f"{outcome.design.response.label!r} cannot take. {error} Give {name!r} a family "

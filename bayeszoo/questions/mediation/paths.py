@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
+from bayeszoo.data.counterfactuals import distinct_values
 from bayeszoo.data.times import Times
 from bayeszoo.errors import InputError, listing, require_choice
 from bayeszoo.posterior.fitted import FormulaPosterior
@@ -41,6 +42,8 @@ class Paths:
         last = (
             _only_outcome(joint, middle) if outcome is None else _named(joint, "outcome", outcome)
         )
+        if middle == last:
+            raise InputError(f"{middle!r} cannot be both the mediator and the outcome.")
         first, second = joint.part(middle), joint.part(last)
         _require_mediator(first)
         require_choice(
@@ -78,6 +81,19 @@ class Paths:
 
 def column_of(part: FormulaPosterior) -> str:
     return part.design.formula.response_columns[0]
+
+
+def treatment_values(name: str, mediator: FormulaPosterior, outcome: FormulaPosterior) -> list[Any]:
+    """The baseline comes first. It is the outcome's, unless only the mediator was given one."""
+
+    def has_baseline(part: FormulaPosterior) -> bool:
+        return not {name, f"C({name})"}.isdisjoint(part.model.settings.get("baseline", ()))
+
+    values = distinct_values(outcome.design, name)
+    if has_baseline(mediator) and not has_baseline(outcome):
+        baseline = distinct_values(mediator.design, name)[0]
+        values.sort(key=lambda value: bool(value != baseline))
+    return values
 
 
 def links(joint: JointPosterior) -> list[tuple[str, str]]:

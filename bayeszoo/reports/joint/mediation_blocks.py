@@ -125,6 +125,8 @@ def _sentences(link: Link, line: Line, randomised: bool) -> Iterator[str]:
         f"Of that, {subject.gap(indirect)} goes with the difference in {mediator} (the indirect "
         f"part), and {subject.gap(direct)} does not (the direct part)."
     )
+    if others := link.names.listed(map(column_of, line.paths.parallel)):
+        yield f"The direct part includes what goes with {others}."
     if not subject.side(indirect):
         yield f"The sign of the indirect part is unclear, with {subject.odds(indirect)}."
     if not share.doubt:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from bayeszoo.data.counterfactuals import distinct_values, has_levels
+from bayeszoo.data.counterfactuals import has_levels
 from bayeszoo.errors import InputError
 from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.questions.mediation.effects import Decomposition, Mediation
-from bayeszoo.questions.mediation.paths import Paths, column_of, links
+from bayeszoo.questions.mediation.paths import Paths, column_of, links, treatment_values
 from bayeszoo.reports.sentences.comparisons import Change, step
 from bayeszoo.reports.sentences.names import Names
 from bayeszoo.reports.sentences.phrases import shown
@@ -69,10 +69,11 @@ class Link:
     @cached_property
     def changes(self) -> list[Change]:
         """Each level against the baseline, or the step between a number's round quartiles."""
-        design, changes = self.joint.part(self.outcome).design, []
+        mediator, outcome = map(self.joint.part, (self.mediator, self.outcome))
+        design, changes = outcome.design, []
         for name in self.treatments:
             if has_levels(design, name):
-                baseline, *others = distinct_values(design, name)
+                baseline, *others = treatment_values(name, mediator, outcome)
                 changes += [Change(name, baseline, level, {}) for level in others]
             else:
                 changes.append(step(design, name, {}))
