@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NoReturn
 
 import pandas as pd
@@ -11,7 +12,7 @@ import xarray as xr
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import counted
 from bayeszoo.criticism.checks import SHARE
-from bayeszoo.criticism.dependence.responses import correlated_responses
+from bayeszoo.criticism.dependence.responses import correlated_responses, omitted_groups
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Verdict
 from bayeszoo.fitting.base import BaseFit, inside
@@ -51,7 +52,8 @@ class JointFit(BaseFit[JointPosterior]):
     def verdict(self) -> Verdict:
         """Whether the draws can be trusted, with every part's findings after its response."""
         own = merged({response: part.verdict for response, part in self._parts.items()})
-        return Verdict((*own, *correlated_responses(self._posterior, SHARE)))
+        across = (check(self._posterior, SHARE) for check in (correlated_responses, omitted_groups))
+        return Verdict((*own, *chain(*across)))
 
     @computation
     def summary(self, prob: float = 0.95, kind: str | None = None) -> pd.DataFrame:

@@ -146,6 +146,13 @@ def _with_kept_rows(finding: Finding, design: JointDesign, response: str) -> Fin
     has = {k: places >= 0 for k, places in design.places.items()}
     if finding.code != "dropped_rows" or has[response].all():
         return finding
+    tied = [{tie.owners[i], tie.owners[j]} for tie in design.noise_ties for i, j in tie.pairs]
+    if never := [k for k in has if {k, response} in tied and not (has[k] & has[response]).any()]:
+        more = (
+            f"No row has {response!r} with {listing(never)}, so the data do not show the "
+            "correlation of their noise. Its prior decides it."
+        )
+        return Finding(finding.code, f"{finding.message} {more}")
     own, partners = design.outcomes[response].design, design.noise_shared_with(response)
     informing = ~has[response] & np.any([has[k] for k in partners], axis=0)
     lacking = own.table[~own.complete & ~own.excluded]

@@ -110,6 +110,27 @@ def test_a_correlation_that_the_model_leaves_out_is_a_finding(rng):
     assert "events" not in said
 
 
+@pytest.mark.parametrize(
+    ("response", "advice"),
+    [("mixed", "as (1 | site)"), ("whole", "one row for each"), ("free", "")],
+)
+def test_groups_that_only_another_part_names_are_a_finding(response, advice, rng):
+    site = rng.permutation(np.arange(150) % 15)
+    whole, (free, noise) = rng.normal(size=15)[site], rng.normal(size=(2, 150))
+    table = pd.DataFrame({"site": site, "whole": whole, "free": free, "mixed": whole + free})
+    model = bz.Joint(bz.Linear(f"{response} ~ 1"), bz.Linear(f"y ~ {response} + (1 | site)"))
+    fit = bz.fit(model, table.assign(y=noise), seed=1)
+    assert ("clustered_residuals" in codes(fit)) == bool(advice)
+    assert advice in str(fit.verdict)
+
+
+def test_a_correlation_that_no_row_shows_is_a_concern():
+    is_first = np.arange(len(TABLE)) % 2 == 0
+    table = TABLE.assign(a=TABLE["a"].where(is_first), b=TABLE["b"].mask(is_first))
+    concerns = bz.fit(NOISE, table, seed=1).verdict.concerns
+    assert any("No row has 'a' with 'b'" in finding.message for finding in concerns)
+
+
 def test_a_part_is_an_ordinary_fit_of_the_same_draws(sites):
     part, summary = sites["b"], sites.summary()
     assert type(part) is bz.Fit
