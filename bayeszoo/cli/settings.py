@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,8 @@ from bayeszoo.errors import InputError
 
 _OPERATORS: dict[type, Any] = {ast.Add: operator.add, ast.Mult: operator.mul, ast.Pow: operator.pow}
 _WORDS = {"true": True, "false": False}
+# Such as [relapse,non-relapse death], which is not Python.
+_LIST_OF_PHRASES = re.compile(r"""\[[^][(){},'"]+(,[^][(){},'"]+)+]""")
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
@@ -34,7 +37,13 @@ def _value(text: str) -> Any:
     except InputError:
         raise
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        if _LIST_OF_PHRASES.fullmatch(text):
+            return [_phrase(item.strip()) for item in text[1:-1].split(",")]
         return _WORDS.get(text, text)
+
+
+def _phrase(text: str) -> Any:
+    return value if isinstance(value := _value(text), int | float) else text
 
 
 def _build(node: ast.expr) -> Any:
@@ -61,5 +70,7 @@ def _build(node: ast.expr) -> Any:
 
 
 def _word(node: ast.expr) -> Any:
-    """Inside brackets, quotes around a plain word may be left out."""
+    """Inside brackets, quotes around a plain word may be left out. `None` is such a word."""
+    if isinstance(node, ast.Constant) and node.value is None:
+        return "None"
     return node.id if isinstance(node, ast.Name) else _build(node)
