@@ -207,3 +207,21 @@ def test_it_passes_simulation_based_calibration():
     model = bz.Ordinal("y ~ x + g", unequal="~ x + g", link="logit")
     table = ratings(45).query("g != 'c'").assign(y=lambda rows: rows["y"].clip(1))
     assert bz.calibrate(model, table, simulations=100, draws=100, seed=1).ok
+
+
+@pytest.mark.parametrize(
+    ("terms", "cell"),
+    [
+        ("treated", "'3' where treated is '1'"),
+        ("I(treated > 0)", "'3' where I(treated > 0) is '1'"),
+        ("C(x > 12)", None),
+        ("x", None),
+        ("C(treated) * C(x > 12)", "'3' where treated is '1' and x > 12 is 'True'"),
+    ],
+)
+def test_empty_cells_are_those_of_a_terms_own_levels(terms, cell):
+    table = ratings(400).query("not (g == 'c' and y == 3)")
+    model = bz.Ordinal(f"y ~ {terms}", unequal=f"~ {terms}")
+    design = model.design(table.assign(treated=(table["g"] == "c").astype(int)))
+    found = [finding.message for finding in model.design_findings(design)]
+    assert cell in found[0] if cell else not found

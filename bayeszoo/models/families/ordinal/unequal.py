@@ -17,7 +17,7 @@ which reaches all the effects that keep the cutpoints in order, each in one way.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ import scipy
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
+from bayeszoo.data.terms import bare_name
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
 from bayeszoo.graphs.graph import Tensor
@@ -103,15 +104,13 @@ class WithUnequalEffects(WithCutpoints):
         """Those of a whole class that is empty have a finding already."""
         design, cells = self.design, dict[str, str]()
         classes = pd.Categorical.from_codes(design.training.response, design.classes.names)
-        spans = zip(design.formula.terms, design.terms.layout.term_columns, strict=True)
-        for (factor, *others), span in spans:
-            if span[0] in self.columns and not others and factor in design.levels:
-                counts = pd.crosstab(design.used[factor.columns[0]].to_numpy(), classes).stack()
-                cells |= {
-                    f"{name!r} where {factor.columns[0]} is {level_name(level)!r}": name
-                    for (level, name), count in counts.items()
-                    if not count and name not in design.empty_classes
-                }
+        for places in self._places():
+            counts = pd.crosstab(places, classes).stack()
+            cells |= {
+                f"{name!r} where {place}": name
+                for (place, name), count in counts.items()
+                if not count and name not in design.empty_classes
+            }
         if cells:
             # With no row beyond a cutpoint, nothing but the prior bounds the effect there.
             is_open = not {*cells.values()}.isdisjoint(classes.categories[[0, -1]])
@@ -122,6 +121,19 @@ class WithUnequalEffects(WithCutpoints):
                 "cutpoint beside such a class rests partly on the prior. To avoid that, merge "
                 "classes or levels.",
             )
+
+    def _places(self) -> Iterator[Array]:
+        """For each factor, whole crossing or number with two values, each row's level in words."""
+        design = self.design
+        spans = zip(design.formula.terms, design.terms.layout.term_columns, strict=True)
+        terms = [term for term, span in spans if span[0] in self.columns]
+        for term in (term for term in terms if not any({*term} < {*other} for other in terms)):
+            values = pd.DataFrame(
+                {bare_name(f): np.ravel(design.values(f, design.used)) for f in term}
+            )
+            if term[0] in design.levels or values.iloc[:, 0].nunique() == 2:
+                words = [f"{k} is " + own.map(level_name).map(repr) for k, own in values.items()]
+                yield np.array(reduce(lambda a, b: a + " and " + b, words))
 
     def _declare_terms(self) -> dict[str, Tensor]:
         gaps = len(self.design.classes.levels) - 2
