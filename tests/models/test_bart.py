@@ -221,3 +221,10 @@ def test_calibration_under_a_prior_that_is_fixed_beforehand(link):
     print(np.round(p_values, 3), inside)
     assert min(p_values) > 0.002
     assert inside.min() > 0.88
+
+
+@pytest.mark.parametrize(("response", "count"), [("coded", 1), ("C(coded)", 0), ("y", 0)])
+def test_classes_that_are_fitted_as_numbers_are_pointed_out(response, count):
+    model = bz.BART(f"{response} ~ x")
+    found = list(model.design_findings(model.design(TABLE.assign(coded=1 * TABLE["event"]))))
+    assert ["C(coded)" in finding.message for finding in found] == [True] * count

@@ -1,6 +1,6 @@
 """Bayesian additive regression trees."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NoReturn
@@ -16,6 +16,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.state import State
 from bayeszoo.errors import InputError, require_count
+from bayeszoo.findings import Finding
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.models.bart.forests import Forest
 from bayeszoo.models.bart.predictor import TreePredictor, likelihood
@@ -73,6 +74,15 @@ class BART(Model):
         if len(getattr(design.response, "levels", ())) > 2 or not np.ptp(design.training.response):
             raise InputError("BART's response must be a number that varies, or two classes.")
         return design
+
+    def design_findings(self, design: Design) -> Iterable[Finding]:
+        response = design.formula.response
+        if response and not design.response.names and len(np.unique(design.training.response)) == 2:
+            yield Finding(
+                "classes_as_numbers",
+                f"{response.label!r} has only two values, but was fitted as a number with normal "
+                f"noise. For the chance of each, write C({response.source}) on the left of '~'.",
+            )
 
     def build(self, design: Design, rows: Rows) -> pm.Model:
         """The likelihood, given a sum of trees that PyMC can neither draw nor weigh."""
