@@ -16,6 +16,7 @@ from bayeszoo.criticism.predictive_checks import PredictiveChecks
 from bayeszoo.criticism.prior_conflict import prior_conflict
 from bayeszoo.criticism.spread import unequal_spread
 from bayeszoo.criticism.statistics import CHECKED_RANGE
+from bayeszoo.data.hazards.baselines import TimesByBaseline
 from bayeszoo.data.responses import Classes, Counts, Response
 from bayeszoo.data.times import Times
 from bayeszoo.errors import InputError
@@ -193,6 +194,9 @@ CHECKS = [
         "non_proportional_hazards",
         _SAMPLED | P.PROPORTIONAL_HAZARDS,
         SHARE,
+    ),
+    Check(
+        hazards.missed_baselines, "not_reproduced", _SAMPLED, SHARE / 2, response=TimesByBaseline
     ),
     Check(influential_rows, "influential_rows", P.PARAMETRIC | P.CONDITIONAL | P.RANDOM_SAMPLE),
 ]

@@ -1,7 +1,8 @@
-"""Checks of times to an event: that hazards are proportional, and that the median was reached."""
+"""Checks of times to an event: that hazards fit and are proportional, and that the median came."""
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -11,13 +12,14 @@ from bayeszoo.criticism.case import Case
 from bayeszoo.data.counterfactuals import has_levels
 from bayeszoo.data.hazards.baselines import CAUSE, TimesByBaseline, strata_of
 from bayeszoo.data.rows import Rows
-from bayeszoo.data.times import entries, kaplan_meier, recorded_times, typical_times
+from bayeszoo.data.times import PIECES, entries, kaplan_meier, recorded_times, typical_times
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
 from bayeszoo.formula.functions import FACTOR_FUNCTIONS
 from bayeszoo.formula.operators import Term
 from bayeszoo.formula.terms import term_label
 from bayeszoo.models.survival.predictor import BaselinesPredictor
+from bayeszoo.models.survival.wording import whose
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Property
 from bayeszoo.terms.strata import MAX_STRATA, strata_in
@@ -26,6 +28,8 @@ DRAWS = 100
 # A log hazard ratio per standard deviation that drifts by less over the follow-up does no harm,
 # and one that drifts by less than the second changes no answer.
 MIN_DRIFT, HARMFUL_DRIFT = 0.2, 0.4
+# A baseline with so many events is doubted if this share of them come too early or late for it.
+FEWEST_TESTED, MISPLACED_EVENTS = 30, 0.1
 
 
 def median_not_reached(case: Case) -> Iterator[Finding]:
@@ -38,6 +42,58 @@ def median_not_reached(case: Case) -> Iterator[Finding]:
             "times beyond it rest on the model alone. Read the ratios, and survival_curves within "
             "that time.",
         )
+
+
+def missed_baselines(case: Case) -> Iterator[Finding]:
+    """A curve of any event on all rows can fit, though that of one cause or stratum does not.
+
+    Each baseline's events are cut into periods. A period expects the sum of the hazards that its
+    rows ran in it, and the Poisson deviance of k periods is at most χ² on k − 1 degrees of freedom.
+    """
+    design, response = case.design, case.design.response
+    assert isinstance(response, TimesByBaseline)
+    if response.on_hazard or response.has_intervals:  # Cox's baselines bend with their events
+        return
+    tested = [own for own in response.baselines if own.events >= FEWEST_TESTED]
+    missed = []
+    for own in tested:
+        rows = design.training[strata_of(design.training) == own.stratum]
+        ends, seen, expected = _by_period(case.posterior, rows, own.cause)
+        deviance = 2 * special.kl_div(seen, expected).sum()
+        gaps = np.abs(np.cumsum(seen - expected))
+        is_clear = special.chdtrc(len(ends) - 1, deviance) < case.false_alarms / len(tested)
+        if is_clear and gaps[at := gaps.argmax()] > MISPLACED_EVENTS * own.events:
+            came, due = seen.cumsum()[at], expected.cumsum()[at]
+            events = f"{came:,} events{whose(design, own)}"
+            missed.append(f"by {ends[at]:,.6g} there were {events}, where it expects {due:,.0f}")
+    if missed:
+        yield Finding(
+            "not_reproduced",
+            f"The distribution misses when the events came: {'; '.join(missed[:3])}. So its curves "
+            "are wrong early or late. Try distribution='cox'.",
+        )
+
+
+def _by_period(posterior: FormulaPosterior, rows: Rows, cause: int) -> tuple[Array, Array, Array]:
+    """The ends of periods with about equally many events, and those seen and expected in each."""
+    times, is_event = recorded_times(rows)
+    events = times[rows.arrays.get(CAUSE, is_event) == cause + 1]
+    ends = np.union1d(
+        np.quantile(events, np.arange(1, PIECES) / PIECES, method="lower"), times.max()
+    )
+    seen = np.bincount(np.searchsorted(ends, events), minlength=len(ends))
+    hazards = partial(_hazards, posterior, cause, rows)
+    at_exit = hazards(rows.response)
+    if (times > rows.response).any():
+        # A tied event came, on average, after 1/Δ − 1/(exp Δ − 1) of the hazard Δ of its period.
+        every = [
+            partial(_hazards, posterior, k, rows) for k in range(len(posterior.design.all_terms))
+        ]
+        steps = np.array([own(times) - own(rows.response) for own in every])
+        total = steps.sum(axis=0).clip(1e-6, 700)
+        at_exit += steps[cause] * (1 / total - 1 / np.expm1(total))
+    reached = (hazards(np.clip(end, entries(rows), times)) for end in [0, *ends])
+    return ends, seen, np.diff([np.minimum(own, at_exit).sum() for own in reached])
 
 
 def non_proportional_hazards(case: Case) -> Iterator[Finding]:
@@ -127,20 +183,8 @@ def drift_test_inputs(
     the scale of the baseline's cumulative hazard, a row's wait is exponential at its own rate.
     """
     rows = posterior.design.training if rows is None else rows
-    predictor = posterior.predictor_on(DRAWS)
     (times, is_event), entry = recorded_times(rows), entries(rows)
-
-    def hazards(of: Rows, at: Array) -> Array:
-        def of_block(block: Rows) -> Array:
-            if isinstance(predictor, BaselinesPredictor):
-                return predictor.cumulative_hazards(block, block.response)[cause].mean(axis=0)
-            return -predictor.log_likelihood(block).clip(max=0).mean(axis=0)
-
-        censored = of.having(
-            response=at, until=np.full(len(at), np.inf), entry=np.full(len(at), np.nan)
-        )
-        return np.concatenate(posterior.over_blocks(of_block, censored, "", DRAWS))
-
+    hazards = partial(_hazards, posterior, cause)
     risks = hazards(rows, np.full(len(rows), np.median(times[is_event])))
     if (times == rows.response).all():
         return risks, times, is_event, entry
@@ -153,6 +197,21 @@ def drift_test_inputs(
     # A vast risk must not round an event back to before its own interval.
     exits = np.maximum(start + waits, np.nextafter(start, end))
     return risks, exits, is_event, entry
+
+
+def _hazards(posterior: FormulaPosterior, cause: int, rows: Rows, at: Array) -> Array:
+    """The posterior mean of each row's cumulative hazard, at a time of its own."""
+    predictor = posterior.predictor_on(DRAWS)
+
+    def of_block(block: Rows) -> Array:
+        if isinstance(predictor, BaselinesPredictor):
+            return predictor.cumulative_hazards(block, block.response)[cause].mean(axis=0)
+        return -predictor.log_likelihood(block).clip(max=0).mean(axis=0)
+
+    censored = rows.having(
+        response=at, until=np.full(len(at), np.inf), entry=np.full(len(at), np.nan)
+    )
+    return np.concatenate(posterior.over_blocks(of_block, censored, "", DRAWS))
 
 
 def drift_score(

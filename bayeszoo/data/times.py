@@ -215,6 +215,11 @@ def causes_of(response: Response) -> tuple[str, ...]:
     return response.causes if isinstance(response, Times) else ()
 
 
+def cause_in_words(cause: str) -> str:
+    """A bare code would be read as an amount, as in "the incidence of 1"."""
+    return cause if any(map(str.isalpha, cause)) else f"cause {cause}"
+
+
 def entries(rows: Rows) -> Array:
     return np.nan_to_num(rows.arrays.get("entry", np.zeros(len(rows))))
 

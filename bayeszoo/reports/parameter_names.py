@@ -147,7 +147,7 @@ class _Formula:
         self._outcome, self._owner, self._column = outcome, owner, column
         self._terms: Terms = outcome.design.all_terms[owner]
         self._ending = outcome.family.label_ending(owner)
-        self._part = self._ending.removeprefix(" | ")
+        self._part = outcome.endings(owner).get(self._ending, self._ending.removeprefix(" | "))
 
     def parameters(self) -> dict[str, Parameter]:
         terms, outcome = self._terms, self._outcome

@@ -14,7 +14,7 @@ from bayeszoo.data.hazards.baselines import TimesByBaseline
 from bayeszoo.data.hazards.causes import Cause, checked_codes
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.state import State
-from bayeszoo.data.times import Entry, Event, IntervalEnd, Times
+from bayeszoo.data.times import Entry, Event, IntervalEnd, Times, cause_in_words
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.findings import Finding
 from bayeszoo.formula.expressions import quoted
@@ -156,7 +156,7 @@ class Survival(Regression):
     def ratios(self) -> Ratios:
         if not self.causes:
             return super().ratios
-        pairs = zip([None, *self._later_causes], self.causes, strict=True)
+        pairs = zip([None, *self._later_causes], map(cause_in_words, self.causes), strict=True)
         return {k: (f"for {cause}", f"cause-specific {self.ratio} ratio") for k, cause in pairs}
 
     def label_ending(self, parameter: str | None) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
+from bayeszoo.data.times import causes_of
 from bayeszoo.errors import InputError, listing
 from bayeszoo.models.joint.model import Joint
 from bayeszoo.models.joint.ties import GroupTie, Tie
@@ -93,13 +94,19 @@ def _group_ties(outcomes: Outcomes, lkj_eta: float) -> Iterator[GroupTie]:
     for response, outcome in outcomes.items():
         own = (term for term in outcome.priors.latent if isinstance(term, Grouped))
         for term in sorted(own, key=lambda term: term.position):
-            by_title[term.title].append((response, term))
-    shared = [terms for terms in by_title.values() if len(dict(terms)) > 1]
-    for position, terms in enumerate(shared):
-        what = f"Correlating the effects of {terms[0][1].title!r} across the parts"
+            groups = term.title.removesuffix(outcome.family.label_ending(None))
+            by_title[groups].append((response, term))
+    shared = {groups: terms for groups, terms in by_title.items() if len(dict(terms)) > 1}
+    for position, (groups, terms) in enumerate(shared.items()):
+        what = f"Correlating the effects of {groups!r} across the parts"
         advice = "Give correlate_groups=False."
         for response, term in terms:
             _require_tiable(outcomes[response], what, Property.PARAMETRIC, advice)
+            if causes_of(outcomes[response].design.response):
+                raise InputError(
+                    f"{what} needs one set of them in each, but {response!r} has a set for each "
+                    f"cause. {advice}"
+                )
             if term.is_dense or term.remark:
                 raise InputError(f"{what} needs groups that are not linked to each other. {advice}")
         owners = [response for response, term in terms for _ in range(term.width)]

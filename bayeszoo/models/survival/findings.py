@@ -9,6 +9,7 @@ from bayeszoo.data.hazards.baselines import EVENTS_PER_PIECE, TimesByBaseline
 from bayeszoo.errors import listing
 from bayeszoo.findings import Finding
 from bayeszoo.io.columns import level_name
+from bayeszoo.models.survival.wording import whose
 from bayeszoo.terms.strata import strata_in
 
 MOST_NAMED = 5
@@ -20,9 +21,7 @@ def thin_baselines(design: Design) -> Iterator[Finding]:
     strata, places = strata_in(design), []
     for own in response.baselines:
         if own.is_borrowed or own.events < EVENTS_PER_PIECE:
-            cause = f" of {response.causes[own.cause]}" if response.causes else ""
-            where = f" with {strata.in_words(own.stratum)}" if strata else ""
-            places.append(f"{counted(own.events, 'event')}{cause}{where}")
+            places.append(counted(own.events, "event") + whose(design, own))
     if not places:
         return
     if len(places) > MOST_NAMED + 1:

@@ -10,6 +10,7 @@ import numpy as np
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.hazards.baselines import STRATUM, TimesByBaseline
 from bayeszoo.data.rows import Rows
+from bayeszoo.data.times import cause_in_words
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.outcome import Outcome
@@ -71,6 +72,10 @@ class BaselinesOutcome(Outcome):
     @property
     def labels(self) -> dict[str, list[str]]:
         return {k: self._elements if k == self._own else v for k, v in super().labels.items()}
+
+    def endings(self, parameter: str | None) -> dict[str, str]:
+        usual = super().endings(parameter)
+        return {k: cause_in_words(v) for k, v in usual.items()} if self.response.causes else usual
 
     @property
     def observed_arrays(self) -> list[str]:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from bayeszoo._support.text import counted, series
 from bayeszoo.data.design import Design
-from bayeszoo.data.hazards.baselines import CAUSE
-from bayeszoo.data.times import Times, causes_of
+from bayeszoo.data.hazards.baselines import CAUSE, Baseline
+from bayeszoo.data.times import Times, cause_in_words, causes_of
 from bayeszoo.terms.strata import strata_in
 
 
@@ -15,7 +15,7 @@ def equations(lines: list[str], design: Design) -> list[str]:
     if strata := strata_in(design):
         lines = [line.replace(strata.by.label, strata.label) for line in lines]
     kept = [line for line in lines if not re.match(r"identity\(eta_\d+\) =", line)]
-    return kept + [f"Each {whose} has its own {what}" for whose, what in _own_parts(design)]
+    return kept + [f"Each {owner} has its own {what}" for owner, what in _own_parts(design)]
 
 
 def reading(design: Design) -> Iterator[str]:
@@ -57,8 +57,15 @@ def baselines_in_methods(design: Design, named: Callable[[str], str]) -> Iterato
 
 
 def events_by_cause(design: Design) -> dict[str, int]:
-    causes, rows = enumerate(causes_of(design.response), 1), design.training
+    causes, rows = enumerate(map(cause_in_words, causes_of(design.response)), 1), design.training
     return {cause: int((rows.arrays[CAUSE] == code).sum()) for code, cause in causes}
+
+
+def whose(design: Design, baseline: Baseline) -> str:
+    """What follows "events" to say that they are this baseline's."""
+    causes, strata = causes_of(design.response), strata_in(design)
+    cause = f" of {cause_in_words(causes[baseline.cause])}" if causes else ""
+    return cause + (f" with {strata.in_words(baseline.stratum)}" if strata else "")
 
 
 def _own_parts(design: Design) -> Iterator[tuple[str, str]]:

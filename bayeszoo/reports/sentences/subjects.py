@@ -9,7 +9,7 @@ import numpy as np
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
-from bayeszoo.data.times import Times, recorded_times
+from bayeszoo.data.times import Times, cause_in_words, recorded_times
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.transforms import Transform
 from bayeszoo.properties import Property
@@ -135,7 +135,10 @@ def subjects(posterior: FormulaPosterior, names: Names) -> list[Sequence[Subject
         mean = Duration(f"the mean time with no event (up to {when})", RestrictedMean(time))
         incidences = [
             Chance(
-                f"the cumulative incidence of {k} by time {when}{scale}", Incidence(time), code, k
+                f"the cumulative incidence of {cause_in_words(k)} by time {when}{scale}",
+                Incidence(time),
+                code,
+                k,
             )
             for code, k in enumerate(response.causes)
         ]

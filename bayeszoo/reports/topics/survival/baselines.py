@@ -8,7 +8,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import percent
 from bayeszoo.data.counterfactuals import has_levels
 from bayeszoo.data.rows import Rows
-from bayeszoo.data.times import LifeTable, Times, causes_of, entries, recorded_times
+from bayeszoo.data.times import LifeTable, Times, cause_in_words, causes_of, entries, recorded_times
 from bayeszoo.figures.survival import Compared, beside_steps
 from bayeszoo.io.columns import level_name
 from bayeszoo.questions.observed import AalenJohansen
@@ -48,13 +48,16 @@ def _picture(context: FormulaContext, kind: str, quantity: Quantity, name: str |
     for level in levels[:MAX_LEVELS]:
         rows = design.training[(design.used[name] == level).to_numpy() if name else slice(None)]
         fitted, end = table[table[name] == level] if name else table, recorded_times(rows)[0].max()
+        key = level_name(level)
+        if name and not isinstance(level, str):
+            key = f"{context.labels.column(name)} {key}"
         for code, cause in question.classes.items():
             own = fitted if cause is None else fitted[fitted[question.class_column] == cause]
             moments, steps = _observed(rows, None if cause is None else code)
             compared = Compared(
                 own[own.index <= end], np.r_[0, moments, end], np.r_[steps, steps[-1]]
             )
-            curves.setdefault(cause or "", {})[level_name(level)] = compared
+            curves.setdefault(cause_in_words(cause) if cause else "", {})[key] = compared
     what, whose = "survival", "Kaplan–Meier"
     if quantity.by_cause:
         what, whose = "cumulative incidence of each cause", "Aalen–Johansen"
