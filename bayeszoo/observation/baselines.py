@@ -11,19 +11,17 @@ which is exact if the causes' hazards keep their proportions within the period.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import batched
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 
 from bayeszoo.data.hazards.baselines import CAUSE, STRATUM
 from bayeszoo.data.times import PIECES
 from bayeszoo.distributions.tails import Tails
 from bayeszoo.graphs.graph import Tensor
-from bayeszoo.graphs.problem import ROW
 from bayeszoo.observation.base import Observation, Parameters
-from bayeszoo.observation.lifetimes import SHAPES, EventTimes
+from bayeszoo.observation.lifetimes import EventTimes
+from bayeszoo.observation.splines import Lines, Pieces
 
 # For each cause, what an `EventTimes` takes, with its linear predictor as `eta`.
 type Hazards = Sequence[Parameters]
@@ -77,23 +75,6 @@ class ByBaseline(Observation):
         by_stratum = self.each.log_survival(time, 0.0, self._of(cause, slice(None), parameters))
         return by_stratum[parameters[STRATUM].astype("int64")] * pt.exp(eta)
 
-    def observe(self, y: Tensor, eta: Tensor, parameters: Parameters, used: Sequence[str]) -> None:
-        # A CustomDist takes only what broadcasts with the rows.
-        hazards = self._hazards(eta, parameters)
-        names = list(hazards[0])
-
-        def named(values: Sequence[Tensor]) -> Hazards:
-            return [dict(zip(names, own, strict=True)) for own in batched(values, len(names))]
-
-        pm.CustomDist(
-            "y",
-            *(own[name] for own in hazards for name in names),
-            logp=lambda y, *values: self._logp(y, named(values)),
-            dist=lambda *values_and_size: self._draw(named(values_and_size[:-1])),
-            observed=y,
-            dims=ROW,
-        )
-
     def _draw(self, hazards: Hazards) -> Tensor:
         """The first of independent times has just these hazards."""
         return reduce(pt.minimum, (self.each.draw(own["eta"], own) for own in hazards))
@@ -133,9 +114,10 @@ class ByBaseline(Observation):
         if not self.each.is_cox:
             return own | {"scale": _taken(parameters["scale"], places[0][strata])}
         knots = parameters["baseline_knots"][cause]
-        own |= {f"knot_{k}": knots[k - 1][strata] for k in range(1, PIECES)}
-        shapes = (_taken(parameters["shape"], places[k][strata]) for k in range(PIECES))
-        return own | dict(zip(SHAPES, shapes, strict=True))
+        if not isinstance(strata, slice) and getattr(parameters["shape"], "ndim", 0) == 1:
+            return own | {"spline": Lines(knots, parameters["shape"], places, strata)}
+        shapes = [_taken(parameters["shape"], places[k][strata]) for k in range(PIECES)]
+        return own | {"spline": Pieces([knots[k][strata] for k in range(PIECES - 1)], shapes)}
 
 
 def _taken(values: Tensor | float, places: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.ops import log_normal_cdf, log_normal_mass
 from bayeszoo.observation.base import Observation, Parameters
 from bayeszoo.observation.links import Link
+from bayeszoo.observation.splines import Pieces, Spline
 from bayeszoo.properties import Property
 
 SHAPES = [f"shape_{piece}" for piece in range(1, PIECES + 1)]
@@ -169,22 +170,23 @@ class EventTimes(Observation):
         """z and log dz/dt. Where there is no time above zero they are merely finite."""
         log_time = pt.log(pt.switch(time > 0, time, 1))
         if self.is_cox:
-            baseline, slope = bent(log_time, *_spline(parameters))
+            baseline, log_slope = _spline(parameters).at(log_time)
             z = eta + baseline
         else:
-            z, slope = (log_time - eta) / parameters["scale"], 1 / parameters["scale"]
-        return pt.switch(time > 0, z, 0), pt.log(slope) - log_time
+            z, log_slope = (log_time - eta) / parameters["scale"], pt.log(1 / parameters["scale"])
+        return pt.switch(time > 0, z, 0), log_slope - log_time
 
     def _time_at(self, z: Tensor, eta: Tensor, parameters: Parameters) -> Tensor:
         if not self.is_cox:
             return pt.exp(eta + parameters["scale"] * z)
-        knots, shapes = _spline(parameters)
-        heights = [bent(knot, knots, shapes)[0] for knot in knots]
-        return pt.exp(knots[len(knots) // 2] + bent(z - eta, heights, [1 / s for s in shapes])[0])
+        return pt.exp(_spline(parameters).inverse(z - eta))
 
 
-def _spline(parameters: Parameters) -> tuple[list[Tensor], list[Tensor]]:
-    return [parameters[f"knot_{k}"] for k in range(1, PIECES)], [parameters[k] for k in SHAPES]
+def _spline(parameters: Parameters) -> Spline:
+    if "spline" in parameters:
+        return parameters["spline"]
+    knots = [parameters[f"knot_{k}"] for k in range(1, PIECES)]
+    return Pieces(knots, [parameters[name] for name in SHAPES])
 
 
 def require_scatter(design: Design) -> None:
@@ -207,12 +209,3 @@ def require_scatter(design: Design) -> None:
             f"The scale of {design.response.label!r} cannot be estimated: {cause}. Check the "
             "columns, or give scale as a number. For whether an event came at all, use Logistic."
         )
-
-
-def bent(x: Tensor, knots: Sequence[Tensor], slopes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """A line that is zero at the middle knot, and takes the next slope at each; and its slope."""
-    middle, height, slope = knots[len(knots) // 2], 0, 0
-    for start, end, own in zip([-np.inf, *knots], [*knots, np.inf], slopes, strict=True):
-        height += own * (pt.clip(x, start, end) - pt.clip(middle, start, end))
-        slope += own * ((x > start) & (x <= end))
-    return height, slope
