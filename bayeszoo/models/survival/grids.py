@@ -8,6 +8,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.times import Times
 
 GRID_POINTS = 20
+LONG_STEP = 1.5  # as a ratio of times
 
 
 def curve_grid(response: Times) -> Array:
@@ -26,6 +27,12 @@ def curve_grid(response: Times) -> Array:
         [] if response.on_hazard else end * np.array([1.25, 1.6, 2.2, 3, 5, 10, 30, 300]),
     ]
     return np.unique(np.concatenate(parts))
+
+
+def with_long_steps_halved(grid: Array) -> Array:
+    """Over a long step, the causes' hazards may not keep their proportions."""
+    starts, ends = grid[:-1], grid[1:]
+    return np.union1d(grid, np.sqrt(starts * ends)[ends > LONG_STEP * starts])
 
 
 @np.errstate(all="ignore")

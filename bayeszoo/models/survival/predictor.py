@@ -12,7 +12,7 @@ from bayeszoo.data.hazards.baselines import TimesByBaseline
 from bayeszoo.data.rows import Rows
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.models.regression.predictor import RegressionPredictor
-from bayeszoo.models.survival.grids import crossings, curve_grid
+from bayeszoo.models.survival.grids import crossings, curve_grid, with_long_steps_halved
 from bayeszoo.observation.baselines import ByBaseline
 
 # Keeps the difference of two vast hazards finite.
@@ -46,8 +46,8 @@ class BaselinesPredictor(RegressionPredictor):
         Each short step's fall in S is divided among the causes as their rises in H are. So the
         incidences and S add up to one, whatever the steps.
         """
-        etas, asked = self._etas(rows), np.asarray(times)
-        steps = np.union1d(self._grid[self._grid < asked.max()], asked)
+        etas, asked, grid = self._etas(rows), np.asarray(times), with_long_steps_halved(self._grid)
+        steps = np.union1d(grid[grid < asked.max()], asked)
         found = empty_stack(len(times) * len(etas), etas[0])
         totals = [np.zeros_like(etas[0]) for _ in etas]
         before, lasted = [np.zeros(1)] * len(etas), np.ones(1)
