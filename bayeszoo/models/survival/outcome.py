@@ -6,18 +6,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pymc as pm
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.hazards.baselines import STRATUM, TimesByBaseline
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import cause_in_words
 from bayeszoo.graphs.graph import Tensor
+from bayeszoo.graphs.problem import Reparameterisation
 from bayeszoo.models.regression.family import Family
 from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.models.regression.priors import Labels, Priors
 from bayeszoo.models.regression.resolving import resolve_priors, split_by_ending
 from bayeszoo.models.regression.slopes import Slopes
 from bayeszoo.models.survival.predictor import BaselinesPredictor
+from bayeszoo.models.survival.shapes import as_cube_roots
 from bayeszoo.predictor import Predictor
 from bayeszoo.priors.prior import OTHERS, Prior
 from bayeszoo.priors.resolved import PRIOR_WIDTH, ResolvedPrior
@@ -84,6 +87,11 @@ class BaselinesOutcome(Outcome):
     @cached_property
     def priors(self) -> Priors:
         return _PriorsOfEach(**vars(super().priors), elements=self._elements)
+
+    def reparameterisations(self, rows: Rows, model: pm.Model) -> tuple[Reparameterisation, ...]:
+        if not self.response.on_hazard:
+            return ()
+        return (as_cube_roots(model.rvs_to_values[model["shape"]], self.response, rows),)
 
     def with_causes(self, rows: Rows, draw: Mapping[str, Array], rng: np.random.Generator) -> Rows:
         """With a cause for each simulated event, in proportion to the hazards at its time."""
