@@ -87,7 +87,7 @@ def test_an_ordinal_fit_that_misses_a_countrys_classes_says_so_with_the_tables_o
 @pytest.mark.slow
 def test_zeros_that_gather_in_one_level_call_for_a_formula(crossed, rng):
     is_zero = rng.random(300) < np.where(crossed["g"] == "a", 0.6, 0.1)
-    table = crossed.assign(spent=rng.gamma(3, size=300) * ~is_zero)
+    table = crossed[["g"]].assign(spent=rng.gamma(3, size=300) * ~is_zero)
     fit = bz.fit(bz.Gamma("spent ~ g", hurdle="~ 1"), table, seed=1)
     assert "hurdle='~ g'" in message(fit, "local_misfit")
     assert not concerns(bz.fit(bz.Gamma("spent ~ g", hurdle="~ g"), table, seed=1))

@@ -88,7 +88,7 @@ def test_every_regression_takes_a_survey(name):
     fit = bz.fit(model, TABLE, seed=1)
     assert fit.verdict.ok
     assert fit.summary().attrs["kind"] == fit.predict(TABLE[:2]).attrs["kind"] == "robust"
-    if not model.shrinkage:
+    if not model.shrinkage and name != "strata":  # which mle refuses
         counted = bz.mle(replace(REGRESSIONS[name].model, counts="times"), TABLE).params
         slopes = counted.filter(like="x").index
         gaps = (fit.summary()["mean"] - counted)[slopes] / fit.summary()["sd"][slopes]

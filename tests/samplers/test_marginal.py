@@ -32,6 +32,18 @@ def several_forests(monkeypatch):
     monkeypatch.setattr(forest, "ROWS_PER_FOREST", 12)
 
 
+# Groups are integrated out only where they act on one linear predictor.
+every_family = pytest.mark.parametrize(
+    "name",
+    [exhaustive_unless(k == "ordinal", k) for k in REGRESSIONS if k not in ("softmax", "causes")],
+)
+
+
+def with_nested_groups(name):
+    model = REGRESSIONS[name].model
+    return replace(model, formula=model.formula.replace("x + g", "x") + " + (1 | site / g)")
+
+
 def nested(schools=5):
     """Shuffled rows, in classes of one to three, within schools of uneven size."""
     rng = np.random.default_rng(1)
@@ -92,13 +104,9 @@ def test_a_rule_is_unbiased(count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    [exhaustive_unless(name == "ordinal", name) for name in REGRESSIONS if name != "softmax"],
-)
+@every_family
 def test_a_likelihood_in_machine_code_equals_the_one_in_numpy(name, monkeypatch):
-    model = REGRESSIONS[name].model
-    model = replace(model, formula=model.formula.replace("x + g", "x + (1 | site / g)"))
+    model = with_nested_groups(name)
     assert_same_in_numpy(model, zoo_table(), monkeypatch)
 
 
@@ -192,13 +200,9 @@ def test_refitted_parabolas_leave_less_noise():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    [exhaustive_unless(name == "ordinal", name) for name in REGRESSIONS if name != "softmax"],
-)
+@every_family
 def test_every_family_agrees_with_sampling_the_effects(name):
-    model = REGRESSIONS[name].model
-    model = replace(model, formula=model.formula.replace("x + g", "x + (1 | site / g)"))
+    model = with_nested_groups(name)
     fit, other = (bz.fit(model, zoo_table(), sampler=s, seed=1) for s in ("auto", "hmc"))
     tried, _, result = fit.idata.attrs["sampler_choice"].partition("groups integrated out, ")
     assert tried == "Importance sampling, with the "

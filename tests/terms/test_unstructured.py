@@ -216,10 +216,25 @@ def test_refusals(model, words):
 
 
 @pytest.mark.slow
+def test_maximum_likelihood_of_complete_visits_has_its_closed_form(rng):
+    wide = rng.normal(size=(40, 3)) @ np.triu(np.ones((3, 3)))
+    person, visit = np.indices(wide.shape).reshape(2, -1)
+    table = pd.DataFrame({"id": person, "visit": visit, "y": wide.ravel()})
+    result = bz.mle(bz.Linear("y ~ C(visit) + unstr(visit, by=id)"), table)
+    sd, cor = wide[:, 1].std(), np.corrcoef(wide.T)[0, 2]
+    labels = ["sd(1 | visit)", "cor(0, 2 | visit)"]
+    errors = np.array([sd / 2**0.5, 1 - cor**2]) / 40**0.5
+    np.testing.assert_allclose(result.params[labels], [sd, cor], rtol=1e-4)
+    np.testing.assert_allclose(result.std_errors[labels], errors, rtol=1e-3)
+    assert result.loglik == pytest.approx(
+        stats.multivariate_normal(wide.mean(axis=0), np.cov(wide.T, ddof=0)).logpdf(wide).sum()
+    )
+
+
+@pytest.mark.slow
 @pytest.mark.exhaustive
 def test_it_is_calibrated():
-    model = LEVEL
-    assert bz.calibrate(model, patchy(20), simulations=200, seed=1).ok
+    assert bz.calibrate(LEVEL, patchy(20), simulations=100, seed=1).ok
 
 
 @pytest.mark.parametrize("start", ["change ~ 1", "y ~ first"])

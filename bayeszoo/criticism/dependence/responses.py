@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from bayeszoo._support.arrays import Array, evenly_spaced
 from bayeszoo.criticism.simulation import MAX_ROWS, Simulation
@@ -22,6 +22,8 @@ NOTABLE = 0.2
 
 
 def correlated_responses(posterior: JointPosterior, false_alarms: float) -> Iterator[Finding]:
+    from scipy import stats  # which is slow to import
+
     pairs = list(_untied_pairs(posterior))
     for pair in pairs:
         if len((shared := _shared_rows(posterior, pair))[0]) < MIN_ROWS:
@@ -83,7 +85,7 @@ def _clustering(scores: Array, groups: Array) -> tuple[float, float]:
     sums = np.bincount(groups, scores)
     between, within = (sums**2 / sizes).sum(), np.square(scores - (sums / sizes)[groups]).sum()
     freedom = len(sizes) - 1, len(scores) - len(sizes)
-    p_value = stats.f.sf(between / freedom[0] / (within / freedom[1]), *freedom)
+    p_value = special.fdtrc(*freedom, between / freedom[0] / (within / freedom[1]))
     return float(np.sqrt(sums @ sums / (scores @ scores))), float(p_value)
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
 
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.refitter import kept_with
@@ -47,6 +48,11 @@ class DensityGraphs:
         """For a graph that reads no values, so that a refit may take an earlier target's."""
         return self._kept_graphs.get((key, self._kind, *self._free, *self._observed), build)
 
+    def _hyperparameters(self, observed: Sequence[Tensor]) -> list[Tensor]:
+        """Unreported ones that only priors read. Unless held, they make the curvature singular."""
+        read = set(ancestors(observed))
+        return [v for v in self.arguments if v not in read and v.name.startswith("_")]
+
     @cached_property
     @computation
     def terms(self) -> tuple[Tensor, Tensor]:
@@ -62,6 +68,8 @@ class DensityGraphs:
         prior, observed = _total(terms[: len(free)]), terms[len(free) :]
         if jacobian:
             prior = sum(self._log_windows(), start=prior)
+        if self._kind == "likelihood":
+            prior -= sum((value**2).sum() / 2 for value in self._hyperparameters(observed))
         for reparameterisation in self.problem.reparameterisations:
             prior = graph_replace(
                 prior, {reparameterisation.variable: reparameterisation.value}, strict=False
