@@ -241,8 +241,7 @@ def _mediation(case):
     if isinstance(case.model, bz.Nonlinear):
         outcome = replace(case.model, varying={"top": "~ arm"})
     else:
-        model = case.model["y"] if isinstance(case.model, bz.Joint) else case.model
-        outcome = replace(model, formula=f"{model.formula} + arm")
+        outcome = replace(case.first_part, formula=f"{case.first_part.formula} + arm")
     mediator = bz.Linear("x ~ arm", counts=outcome.counts)
     fit = bz.fit(bz.Joint(mediator, outcome), TABLE, **QUICK)
     return bz.mediation(
@@ -361,12 +360,20 @@ def _is_in_ci(feature, call):
     [exhaustive_unless(_is_in_ci(f, c), f, c) for f in FEATURES for c in CALLS],
 )
 def test_a_pair_works_or_is_refused_with_its_reason(feature, call):
-    reasons = [words for words, names in REFUSED.get(call, {}).items() if feature in names.split()]
-    if reasons:
-        with pytest.raises(bz.InputError, match=reasons[0]):
-            CALLS[call](case_of(feature))
+    assert_works_or_is_refused(call, case_of(feature), reason_to_refuse(feature, call))
+
+
+def reason_to_refuse(feature, call):
+    reasons = REFUSED.get(call, {}).items()
+    return next((words for words, names in reasons if feature in names.split()), None)
+
+
+def assert_works_or_is_refused(call, case, reason):
+    if reason:
+        with pytest.raises(bz.InputError, match=reason):
+            CALLS[call](case)
         return
-    result = CALLS[call](case_of(feature))
+    result = CALLS[call](case)
     if isinstance(result, pd.DataFrame):
         result = result.select_dtypes(["number", "bool"])
     numbers = np.asarray(result, dtype=float)
@@ -475,12 +482,5 @@ def trees_like(feature):
 )
 def test_a_call_on_trees_works_or_is_refused_with_its_reason(feature, call, monkeypatch):
     monkeypatch.delitem(QUICK, "sampler")
-    reasons = [words for words, names in REFUSED.get(call, {}).items() if feature in names.split()]
-    if reason := REFUSED_TO_TREES.get(call) or "|".join(reasons):
-        with pytest.raises(bz.InputError, match=reason):
-            CALLS[call](trees_like(feature))
-        return
-    result = CALLS[call](trees_like(feature))
-    if isinstance(result, pd.DataFrame):
-        result = result.select_dtypes(["number", "bool"])
-    assert np.isfinite(np.asarray(result, dtype=float)).all()
+    reason = REFUSED_TO_TREES.get(call) or reason_to_refuse(feature, call)
+    assert_works_or_is_refused(call, trees_like(feature), reason)
