@@ -343,16 +343,23 @@ def least_work(monkeypatch, tmp_path):
         monkeypatch.setattr(augmentation, name, 4)
 
 
-# A field or a tie takes seconds to fit again, so CI leaves out most of the calls that refit one.
-RARELY = {"unequal", "curve", "me_groups", "strata", "causes"}
-FIELDS = {"car", "gp", "latent_ar", "joint"}
+# These take seconds to fit again.
+COSTLY = {"car", "gp", "latent_ar", "joint", "unequal", "curve", "me_groups", "strata", "causes"}
 REFITTING = {"bayes_factor", "bayes_factor, null", "sensitivity", "report, focus", "tune"}
+REFITTING |= {"mediation", "calibrate"}
 
 
 def _is_in_ci(feature, call):
-    if call == "mediation":  # which fits each feature anew
-        return feature in ("plain", "counts", "working_likelihood")
-    return feature not in RARELY and (feature not in FIELDS or call not in REFITTING)
+    """Every refusal is, and every third pair that works, so that each feature and call has some."""
+    if feature == "plain" or reason_to_refuse(feature, call):
+        return True
+    has_turn = ([*FEATURES].index(feature) + [*CALLS].index(call)) % 3 == 0
+    return has_turn and not (feature in COSTLY and call in REFITTING)
+
+
+def reason_to_refuse(feature, call):
+    reasons = REFUSED.get(call, {}).items()
+    return next((words for words, names in reasons if feature in names.split()), None)
 
 
 @pytest.mark.parametrize(
@@ -361,11 +368,6 @@ def _is_in_ci(feature, call):
 )
 def test_a_pair_works_or_is_refused_with_its_reason(feature, call):
     assert_works_or_is_refused(call, case_of(feature), reason_to_refuse(feature, call))
-
-
-def reason_to_refuse(feature, call):
-    reasons = REFUSED.get(call, {}).items()
-    return next((words for words, names in reasons if feature in names.split()), None)
 
 
 def assert_works_or_is_refused(call, case, reason):
