@@ -286,10 +286,11 @@ def _require_one_sign(averages: Sequence[Average]) -> None:
 
 def _require_no_certainty(averages: Sequence[Average], ends: tuple[int, ...]) -> None:
     """As a curve has at a dose of zero."""
-    for end in (end for end in ends for average in averages if (average.draws == end).all()):
-        raise InputError(
-            f"A ratio has no meaning here, because a mean is exactly {end}. Use a difference."
-        )
+    for end in ends:
+        if any((average.draws == end).all() for average in averages):
+            raise InputError(
+                f"A ratio has no meaning here, because a mean is exactly {end}. Use a difference."
+            )
 
 
 def _checked(fit: Fit, prob: float, threshold: Threshold, draws: bool) -> FormulaPosterior:
