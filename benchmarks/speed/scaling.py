@@ -108,11 +108,15 @@ def show(name):
     print(pd.concat([large, growth]).round(2).to_string(na_rep=""), end="\n\n", flush=True)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", choices=CASES, help="by default, all")
-    names = parser.parse_args().names or CASES
+def main(cases, show, description):
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("names", nargs="*", choices=cases, help="by default, all")
+    names = parser.parse_args().names or cases
     warnings.simplefilter("ignore", UserWarning)  # of doubted lines
     import_calls()
     for name in names:
         show(name)
+
+
+if __name__ == "__main__":
+    main(CASES, show, __doc__)

@@ -6,8 +6,6 @@ Memory is the peak of the process and its forks together, with shared pages coun
 read from Linux's /proc.
 """
 
-import argparse
-import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
@@ -17,7 +15,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from clock import import_calls, in_fork, timed
+from clock import in_fork, timed
+from scaling import main
 
 import bayeszoo as bz
 
@@ -110,10 +109,4 @@ def show(name):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", choices=CASES, help="by default, all")
-    names = parser.parse_args().names or CASES
-    warnings.simplefilter("ignore", UserWarning)  # of doubted lines
-    import_calls()
-    for name in names:
-        show(name)
+    main(CASES, show, __doc__)
