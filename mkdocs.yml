@@ -21,6 +21,7 @@ plugins:
 nav:
   - index.md
   - models.md
+  - planning.md
   - studies.md
   - survival.md
   - curves-and-groups.md
