@@ -70,8 +70,8 @@ from .questions.dependence import partial_dependence as partial_dependence
 from .questions.effects import effects as effects
 from .questions.expectation import expectation as expectation
 from .questions.hypotheses import hypothesis as hypothesis
-from .questions.means import contrasts as contrasts
-from .questions.means import means as means
+from .questions.marginal.contrasts import contrasts as contrasts
+from .questions.marginal.means import means as means
 from .questions.mediation.effects import mediation as mediation
 from .questions.mixtures.memberships import memberships as memberships
 from .questions.survival import survival_curves as survival_curves

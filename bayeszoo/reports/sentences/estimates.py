@@ -10,8 +10,8 @@ import numpy as np
 from bayeszoo.data.counterfactuals import distinct_values, has_levels
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.properties import Property
-from bayeszoo.questions import standardised
 from bayeszoo.questions.answers import Answer, Gate
+from bayeszoo.questions.marginal import standardised
 from bayeszoo.questions.quantities import Quantity
 from bayeszoo.questions.question import Average, Cell, Question, row_limit
 from bayeszoo.reports.sentences.comparisons import Change, exposures

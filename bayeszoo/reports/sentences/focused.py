@@ -13,7 +13,7 @@ from bayeszoo.data.times import Times
 from bayeszoo.observation.zeros import ZERO
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.questions.answers import Answer
-from bayeszoo.questions.standardised import can_standardise
+from bayeszoo.questions.marginal.standardised import can_standardise
 from bayeszoo.reports.focus import Focus
 from bayeszoo.reports.sentences import basis
 from bayeszoo.reports.sentences.comparisons import (

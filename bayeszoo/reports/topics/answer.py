@@ -11,7 +11,7 @@ from bayeszoo._support.text import capitalised, counted, percent
 from bayeszoo.figures.answers import Shown, posteriors
 from bayeszoo.formula.operators import Term
 from bayeszoo.questions.answers import Answer
-from bayeszoo.questions.standardised import denominator
+from bayeszoo.questions.marginal.standardised import denominator
 from bayeszoo.reports.document import Banner, Paragraph, Picture, Table
 from bayeszoo.reports.sentences import basis, phrases
 from bayeszoo.reports.sentences.comparisons import Change

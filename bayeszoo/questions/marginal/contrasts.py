@@ -1,38 +1,32 @@
-"""Marginal means, and contrasts between them."""
+"""Contrasts between marginal means."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import batched, combinations, pairwise, product
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.process_settings import computation
-from bayeszoo.diagnostics.intervals import check_probability
-from bayeszoo.errors import InputError, listing, require_choice, require_flag
-from bayeszoo.fitting import Fit, posterior_of
-from bayeszoo.inference.sampling import warn_unless_ok
+from bayeszoo.errors import InputError, listing, require_choice
+from bayeszoo.fitting import Fit
 from bayeszoo.io.columns import level_name
 from bayeszoo.posterior.estimands import Estimand
 from bayeszoo.posterior.fitted import FormulaPosterior
-from bayeszoo.questions import standardised
 from bayeszoo.questions.answer_tables import (
-    AnswerTable,
     Threshold,
-    answer_table,
-    warned_of,
-    with_doubts,
 )
-from bayeszoo.questions.answers import Answer
+from bayeszoo.questions.marginal import standardised
+from bayeszoo.questions.marginal.lines import (
+    Line,
+    checked_posterior,
+    require_few_lines,
+    table_of_lines,
+)
 from bayeszoo.questions.quantities import chosen_quantity
 from bayeszoo.questions.question import Average, Columns, Question, levels_of
-
-# The values that name a line of the result, and its draws.
-type Line = tuple[dict[str, Any], Average]
 
 
 class _Scale(NamedTuple):
@@ -71,80 +65,6 @@ _SCALES = {
     "ratio": _Scale(np.divide, "/", 1.0),
     "odds_ratio": _Scale(lambda p, q: p * (1 - q) / (q * (1 - p)), "/", 1.0),
 }
-
-
-@computation
-def means(
-    fit: Fit,
-    by: Columns = None,
-    *,
-    within: Columns = None,
-    at: Mapping[str, Any] | None = None,
-    rows: pd.DataFrame | None = None,
-    weights: str | None = None,
-    groups: str | None = None,
-    scale: str = "formula",
-    quantity: str | None = None,
-    time: float | None = None,
-    threshold: Threshold = None,
-    prob: float = 0.95,
-    draws: bool = False,
-) -> pd.DataFrame:
-    """What `predict` estimates, averaged over rows.
-
-    Args:
-        by: Columns to set, on all the rows, to each of their levels in turn.
-        within: Columns that split the rows, so that each subgroup is averaged over its own.
-        at: Columns to set to one value on all the rows. If one is the exposure of an
-            `offset(log(t))`, rows count by their own, which gives the overall rate.
-        rows: The rows to average over, such as a census's cells. By default, the training rows.
-            Each counts by the model's trials, counts or sampling weights, if it has them.
-        weights: A column of the rows in place of those, or `"equal"` for every combination of
-            levels once, with numbers at their means.
-        groups: `"observed"` for the fitted groups, `"typical"` for effects of zero, or
-            `"population"` to average over their distribution. The default is the population,
-            but for groups that `rows`, `by`, `within` or `at` name, and those that contain them.
-        scale: `"response"` undoes a transform such as `log(y)`.
-        quantity: Of a `Survival` fit's averaged curve: its `"median"`, which is the default, the
-            `"survival"` at a time, or the restricted mean up to it (`"rmst"`). With competing
-            causes those are of any event, and `"incidence"` is each cause's chance by a time.
-        time: That time.
-        threshold: A number adds `p_above`, the probability of exceeding it. Two add `p_within`.
-        draws: Whether to return the draws, with a column for each line of the usual result.
-
-    Returns:
-        A column for each of `by` and `within`, `class` for causes or over two classes, then
-        the posterior median as `estimate`, `lower` and `upper`, and `doubt` if any line has one.
-        `bz.plot` draws it.
-
-    Warns:
-        VerdictWarning: If a line has a doubt.
-
-    Example:
-        ```python
-        fit = bz.fit(bz.Linear("Sales ~ Price + ShelveLoc * US"), bz.dataset("carseats"), seed=1)
-        bz.means(fit, by="ShelveLoc", at={"Price": 100})
-        ```
-    """
-    posterior = _checked(fit, prob, threshold, draws)
-    Estimand.checked(groups or "population", scale)
-    question = Question(
-        posterior,
-        prob,
-        quantity=chosen_quantity(posterior.design, quantity, time),
-        rows=rows,
-        by=by,
-        within=within,
-        at=at,
-        weights=weights,
-        groups=groups,
-        scale=scale,
-    )
-    keys, cells = zip(*question.cells(), strict=True)
-    lines = zip(keys, question.averages(cells), strict=True)
-    table = _table(question, lines, len(cells), draws, None, threshold)
-    table.attrs["question"] = "means"
-    return table
 
 
 @computation
@@ -190,7 +110,7 @@ def contrasts(
         bz.contrasts(fit, "age", values=(30, 40), scale="ratio", threshold=1.05)
         ```
     """
-    posterior = _checked(fit, prob, threshold, draws)
+    posterior = checked_posterior(fit, prob, threshold, draws)
     Estimand.checked(groups or "population")
     require_choice("scale", scale, _SCALES)
     columns = _values_by_column(column, values)
@@ -234,7 +154,7 @@ def contrasts(
                 yield key | {"contrast": _name(compared, chosen, _SCALES[scale].sign)}, contrast
 
     count = len(cells) * math.prod(len(each.pairs) for each in compared)
-    table = _table(question, lines(), count, draws, _SCALES[scale].null, threshold)
+    table = table_of_lines(question, lines(), count, draws, _SCALES[scale].null, threshold)
     reading = [_crossed_reading(list(columns), _SCALES[scale].sign)] if compared[1:] else []
     reading += [standardised.denominator(posterior)] if is_standardised else []
     table.attrs |= {"question": "contrasts", "column": " and ".join(columns), "scale": scale}
@@ -293,20 +213,6 @@ def _require_no_certainty(averages: Sequence[Average], ends: tuple[int, ...]) ->
             )
 
 
-def _checked(fit: Fit, prob: float, threshold: Threshold, draws: bool) -> FormulaPosterior:
-    check_probability(prob)
-    require_flag("draws", draws)
-    ends: list[Any] = list(threshold) if isinstance(threshold, tuple | list) else [threshold]
-    is_valid = (
-        len(ends) <= 2 and all(isinstance(end, Real) for end in ends) and ends == sorted(ends)
-    )
-    if threshold is not None and (draws or not is_valid):
-        raise InputError("threshold is a number or (low, high), and does not go with draws=True.")
-    posterior = posterior_of(fit)
-    warn_unless_ok(posterior.sampling_verdict)
-    return posterior
-
-
 def _ratio_scale(posterior: FormulaPosterior) -> str:
     """Under a log, noise that is alike on all rows cancels in a ratio, even if it has no mean."""
     response, formula = posterior.design.formula.response, posterior.design.formula
@@ -322,50 +228,7 @@ def _pairs(levels: Sequence[Any], pairs: str, column: str) -> list[tuple[int, in
         raise InputError(f"A contrast needs two or more values of {column!r}, but has {levels!r}.")
     positions = range(len(levels))
     count = len(levels) * (len(levels) - 1) // 2 if pairs == "all" else len(levels)
-    _require_few_lines(count)
+    require_few_lines(count)
     if pairs == "baseline":
         return [(0, later) for later in positions[1:]]
     return list(combinations(positions, 2) if pairs == "all" else pairwise(positions))
-
-
-def _require_few_lines(count: int) -> None:
-    advice = "Compare fewer levels, or each with one baseline."
-    limits.require_within(limits.ANSWER_LINES, count, "Lines of one answer", advice)
-
-
-def _table(
-    question: Question,
-    lines: Iterable[Line],
-    count: int,
-    as_draws: bool,
-    null: float | None,
-    threshold: Threshold,
-) -> pd.DataFrame:
-    count *= len(question.classes)
-    _require_few_lines(count)
-    answers = _by_class(question, lines)
-    if as_draws:
-        size, advice = count * question.posterior.count, "Ask about fewer levels."
-        limits.require_within(limits.STORED_NUMBERS, size, "Draws × lines", advice)
-        table = _draws(list(answers))
-    else:
-        table = AnswerTable.of(warned_of(answer_table(answers, null, threshold)))
-    table.attrs |= question.facts()
-    return table
-
-
-def _by_class(question: Question, lines: Iterable[Line]) -> Iterator[tuple[dict[str, Any], Answer]]:
-    for key, average in lines:
-        answers = question.answers(average)
-        for name, answer in answers.items():
-            yield key | {question.class_column: name} if len(answers) > 1 else key, answer
-
-
-def _draws(answers: list[tuple[dict[str, Any], Answer]]) -> pd.DataFrame:
-    labels = pd.DataFrame([key for key, _ in answers])
-    values = np.transpose([answer.draws for _, answer in answers])
-    warned_of(with_doubts(labels, [answer.doubt for _, answer in answers]))
-    if labels.shape[1] > 1:
-        return pd.DataFrame(values, columns=pd.MultiIndex.from_frame(labels))
-    index = pd.Index(labels.iloc[:, 0] if labels.shape[1] else ["estimate"])
-    return pd.DataFrame(values, columns=index)
