@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -64,6 +65,13 @@ class Parameter:
         entry = f"{self.entry} vs {self.reference}" if self.reference else self.entry
         name = self.joined or (f"{self.term}: {entry}" if entry else self.term)
         return f"{name} [{self.part}]" if self.part else name
+
+    @property
+    def units(self) -> str:
+        """Classes share theirs, and so do components, but the formulas of two parameters do not."""
+        if numbered := re.match(r"(component|membership of) \d", self.part):
+            return self.term + numbered[1]
+        return self.term if " vs " in self.part else self.term + self.part
 
 
 class _Piece(NamedTuple):

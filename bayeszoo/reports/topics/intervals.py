@@ -113,9 +113,7 @@ def _by_term(context: Context[Any], summary: pd.DataFrame) -> Picture | None:
     lines = []
     for label, estimate in coefficients(shown).items():
         parameter = context.labels.parameters[label]
-        # Classes share their units, but the formulas of two parameters do not.
-        units = parameter.term + parameter.part * (" vs " not in parameter.part)
-        lines.append(Line(parameter.name, *estimate[:3], str(estimate), units))
+        lines.append(Line(parameter.name, *estimate[:3], str(estimate), parameter.units))
     centres = "Means (or medians, as in the table)" if summary.attrs.get("medians") else "Means"
     caption = f"{centres} and {percent(context.prob)} intervals; grey ones include zero."
     if len({line.units for line in lines}) > 1:
