@@ -1,5 +1,6 @@
 """A formula's text, parsed into a response, terms and offsets without evaluating anything."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -226,6 +227,11 @@ def read_tokens(text: object, parse: Callable[[str], Expression] = Expression.pa
 def response_of(text: str) -> Expression | None:
     tokens = read_tokens(text)
     return _response(tokens[: tokens.index("~")], text)
+
+
+def right_side(text: str) -> str:
+    """A formula's text from its `~` on."""
+    return re.sub(r"^(`[^`]*`|[^~`])*", "", text)
 
 
 def term_label(term: Term) -> str:

@@ -27,6 +27,7 @@ from bayeszoo.graphs.problem import ROW, Problem
 from bayeszoo.graphs.simulation import forward_draws
 from bayeszoo.io.matrices import Matrices
 from bayeszoo.models.criticism import Criticism
+from bayeszoo.models.unobserved import Unobserved
 from bayeszoo.models.wording import Wording
 from bayeszoo.predictor import Predictor
 from bayeszoo.priors.prior import Prior
@@ -136,7 +137,10 @@ class Model(Wording, Criticism, Part):
 
     def _design(self, data: object, saved: State | None, **options: Any) -> Design:
         options |= {"missing": missing_values(self.impute), "drop_correlated": self.drop_correlated}
-        design = design_of(Specification(self.formula, **options), data, saved)
+        specification = Specification(self.formula, **options)
+        if isinstance(data, Unobserved):
+            return data.design(specification, saved)
+        design = design_of(specification, data, saved)
         self._require_for_imputing(design.parts)
         return design
 
@@ -190,7 +194,10 @@ class Model(Wording, Criticism, Part):
     def prior_draws(self, design: Design, count: int, rng: np.random.Generator) -> dict[str, Array]:
         if not self.has(Property.CONDITIONAL):
             raise InputError(f"{type(self).__name__} cannot simulate a response from its prior.")
-        graph = self.build(design, design.training[:1])
+        row = design.training[:1]
+        # No prior depends on this row, and PyMC takes no NaN for what is yet to be observed.
+        blank = {name: np.ones(a.shape) for name, a in row.arrays.items() if np.isnan(a).any()}
+        graph = self.build(design, row.having(**blank))
         return forward_draws(graph, graph.unobserved_RVs, count, rng) | {DRAW: np.arange(count)}
 
     def prior_predictor(self, design: Design, draws: Mapping[str, Array]) -> Predictor:

@@ -1,6 +1,5 @@
 """Regression for the time to an event."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -18,7 +17,7 @@ from bayeszoo.data.times import Entry, Event, IntervalEnd, Times, cause_in_words
 from bayeszoo.errors import InputError, require_choice
 from bayeszoo.findings import Finding
 from bayeszoo.formula.expressions import quoted
-from bayeszoo.formula.terms import response_of
+from bayeszoo.formula.terms import response_of, right_side
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.models.criticism import Draws
@@ -169,7 +168,7 @@ class Survival(Regression):
 
     @property
     def own_settings(self) -> dict[str, Any]:
-        terms = re.sub(r"^(`[^`]*`|[^~`])*", "", self.formula)
+        terms = right_side(self.formula)
         return super().own_settings | dict.fromkeys(self._later_causes, terms)
 
     def own_priors(self, spread: float) -> dict[str, ResolvedPrior]:
@@ -191,7 +190,7 @@ class Survival(Regression):
             saved = replace(saved, auxiliary=saved.auxiliary | codes)
         design = super().design(data, saved)
         for name in design.formula.response_columns:
-            if design.table[name].dtype.kind == "M":
+            if name in design.table and design.table[name].dtype.kind == "M":
                 raise InputError(f"{name!r} holds dates. Give the time since each row's start.")
         if self.is_cox and not design.formula.intercept:
             raise InputError(
