@@ -58,6 +58,7 @@ from .models.linear_gaussian import linear_gaussian as linear_gaussian
 from .models.mixture.model import Mixture as Mixture
 from .models.nonlinear.model import Nonlinear as Nonlinear
 from .models.pca import PCA as PCA
+from .planning.simulation.simulator import simulate as simulate
 from .posterior.estimates import MaximumLikelihood as MaximumLikelihood
 from .posterior.estimates import mle as mle
 from .priors.prior import Prior as Prior
