@@ -48,6 +48,11 @@ def _phrase(text: str) -> Any:
 
 def _build(node: ast.expr) -> Any:
     match node:
+        case ast.Call(ast.Name("between") | ast.Attribute(attr="between"), args, keywords):
+            if len(args) not in (3, 4):
+                raise InputError("Write a range as in between(LogNormal, 2, 8, prob=0.9).")
+            named = {str(option.arg): _word(option.value) for option in keywords}
+            return bz.Prior.between(*map(_word, args), **named)
         case ast.Call(ast.Name(name) | ast.Attribute(attr=name), args, keywords):
             positional = [_build(argument) for argument in args]
             named = {str(option.arg): _build(option.value) for option in keywords}

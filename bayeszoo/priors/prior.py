@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
@@ -25,7 +25,8 @@ class Prior:
         `Prior("Normal", mu=0, sigma=1)`, `Prior("HalfFlat")`, or over several slopes
         `Prior("MvNormal", mu=[0, 0], cov=[[1, 0.5], [0.5, 1]])`. The correlations of group
         effects take `Prior("LKJ", eta=1)`. Slopes are shrunk together by `Prior("Ridge")`,
-        `Prior("Lasso")` or `Prior("Horseshoe", expected=5)`.
+        `Prior("Lasso")` or `Prior("Horseshoe", expected=5)`. `Prior.between` finds the arguments
+        from a range of plausible values.
     """
 
     distribution: str
@@ -51,6 +52,35 @@ class Prior:
             raise InputError(f"{self} is not a valid distribution: {error}") from None
         if not np.isfinite(density).all():
             raise InputError(f"{self} is not a valid distribution: an argument is out of range.")
+
+    @classmethod
+    def between(
+        cls, distribution: str, low: float, high: float, /, prob: float = 0.95, **given: float
+    ) -> Self:
+        """The prior of that distribution which has the share `prob` between two bounds.
+
+        The rest is split equally between the tails. `HalfNormal`, `HalfStudentT`, `HalfCauchy`,
+        `Exponential` and `ChiSquared` have one free argument, so their lower bound must be 0. Bounds
+        that the distribution cannot meet are refused.
+
+        Args:
+            low: The lower bound, on the scale on which `summary` prints the parameter. So for a
+                slope of `Logistic` it is the log of an odds ratio.
+            high: The upper bound.
+            prob: The probability that the parameter lies between them.
+            given: What the bounds do not settle: `nu` for `StudentT` and `HalfStudentT`, which is
+                otherwise 4; `alpha` for `SkewNormal`; `kappa` for `AsymmetricLaplace`; and `lower`
+                or `upper` for `TruncatedNormal`.
+
+        Example:
+            ```python
+            noise = bz.Prior.between("LogNormal", 2, 8, prob=0.9)
+            model = bz.Linear("y ~ x", sigma=noise)
+            ```
+        """
+        from bayeszoo.priors.between import arguments_between  # SciPy's statistics are slow to load
+
+        return cls(distribution, **arguments_between(distribution, low, high, prob, given))
 
     @property
     def arguments(self) -> dict[str, Any]:
