@@ -76,9 +76,7 @@ def _root(function: Callable[[float], float], start: float, end: float) -> float
         raise NoSolutionError from None
 
 
-def _located(
-    law: Callable[..., Any], location: str, scale: str, **given: float | None
-) -> Solver:
+def _located(law: Callable[..., Any], location: str, scale: str, **given: float | None) -> Solver:
     def solve(interval: Interval, **shape: float) -> Arguments:
         return interval.placed(law(**{location: 0, scale: 1}, **shape), location, scale)
 
@@ -172,7 +170,9 @@ def _beta(interval: Interval) -> Arguments:
     def shapes(log_odds: float, log_least: float) -> tuple[float, float]:
         return np.exp(log_least + max(log_odds, 0)), np.exp(log_least + max(-log_odds, 0))
 
-    alpha, beta = shapes(*_by_position_and_width(interval, stats.beta, shapes, (-99, 99), LOG_SHAPES))
+    alpha, beta = shapes(
+        *_by_position_and_width(interval, stats.beta, shapes, (-99, 99), LOG_SHAPES)
+    )
     return {"alpha": alpha, "beta": beta}
 
 
@@ -181,7 +181,8 @@ def _wald(interval: Interval) -> Arguments:
         mu = interval.low * np.exp(shift)
         return np.exp(-log_shape), 0, mu * np.exp(log_shape)
 
-    shapes = np.log(1e-9), LOG_SHAPES[1]
+    # Its shape is never much above that of a log-normal, and SciPy overflows far past the root.
+    shapes = np.log(1e-9), min(np.log(10 / _log_normal(interval)["sigma"] ** 2), LOG_SHAPES[1])
     found = _by_position_and_width(interval, stats.invgauss, parameters, (-30, 60), shapes)
     ratio, _, lam = parameters(*found)
     return {"mu": ratio * lam, "lam": lam}

@@ -130,5 +130,5 @@ def test_a_range_is_of_the_parameter_that_the_summary_prints(rng):
 def test_it_prints_and_is_saved_as_any_prior(table, tmp_path):
     prior = between("InverseGamma", 0.5, 4)
     assert eval(repr(prior), {"Prior": bz.Prior}) == prior
-    bz.fit(bz.Linear("y ~ x", sigma=prior), table, seed=1).save(tmp_path / "fit.nc")
+    bz.save(bz.fit(bz.Linear("y ~ x", sigma=prior), table, seed=1), tmp_path / "fit.nc")
     assert bz.load(tmp_path / "fit.nc").model.sigma == prior
