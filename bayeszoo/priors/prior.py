@@ -60,8 +60,8 @@ class Prior:
         """The prior of that distribution which has the share `prob` between two bounds.
 
         The rest is split equally between the tails. `HalfNormal`, `HalfStudentT`, `HalfCauchy`,
-        `Exponential` and `ChiSquared` have one free argument, so their lower bound must be 0. Bounds
-        that the distribution cannot meet are refused.
+        `Exponential` and `ChiSquared` have one free argument, so their lower bound must be 0.
+        Bounds that the distribution cannot meet are refused.
 
         Args:
             low: The lower bound, on the scale on which `summary` prints the parameter. So for a
