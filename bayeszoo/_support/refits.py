@@ -45,6 +45,12 @@ def run_all[T, R](
     return results
 
 
+def on_all_cores(runtime: Runtime) -> Runtime:
+    """For a long run, unless `cores` or `joblib.parallel_config` says where it should go."""
+    is_chosen = get_active_backend()[1] is not None or not _is_backend_left_open()
+    return runtime if is_chosen else Runtime(runtime.threads, runtime.progress)
+
+
 def spawn_seeds(seed: int, count: int) -> list[int]:
     """A seed for each task, so that no result depends on where its task ran."""
     return np.random.SeedSequence(seed).generate_state(count).tolist()

@@ -27,6 +27,7 @@ __all__ = [
     "JointFit",
     "PyMCFit",
     "fit",
+    "fit_to_table",
     "heading",
     "inside",
     "joint_of",
@@ -88,10 +89,15 @@ def fit(
         if data is not None:
             raise InputError("A PyMC model holds its own data, so give no table: bz.fit(model).")
         result = PyMCFit(OwnPosterior.sample(model, options))
-    elif isinstance(model, Joint):
-        result = JointFit(JointPosterior.sample(model, design_jointly(model, data), options))
     else:
-        design = design_for(model, data)
-        result = Fit(sample_posterior(model, design, design.training, options))
+        result = fit_to_table(model, data, options)
     warn_unless_ok(result._posterior.sampling_verdict)
     return result
+
+
+def fit_to_table(model: Model | Joint, data: object, options: Options) -> Fit | JointFit:
+    """As `fit`, for a caller that reads the verdict itself, and so needs no warning."""
+    if isinstance(model, Joint):
+        return JointFit(JointPosterior.sample(model, design_jointly(model, data), options))
+    design = design_for(model, data)
+    return Fit(sample_posterior(model, design, design.training, options))

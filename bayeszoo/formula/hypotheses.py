@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import pairwise
+from itertools import chain, islice, pairwise, product
 from typing import Any, Self
 
 import numpy as np
@@ -108,6 +108,18 @@ class Hypothesis:
     def holds(self, draws: Draws) -> Array:
         """In which draws a claim is true. Where it is undefined, it is not."""
         return _value(self._tree, draws) == 1
+
+    def margin(self, draws: Draws) -> Array:
+        """By how much a claim is true, or below zero by how much it is false."""
+        margin: Array = _margin(self._tree, draws)
+        return margin
+
+    def boundaries(self, most: int) -> list[tuple["Hypothesis", ...]]:
+        """Up to `most` ways for a claim to be only just false, each as quantities that are zero.
+
+        `a > 0 and b > 1` has two, (a) and (b − 1). `a > 0 or b > 1` has one, (a, b − 1).
+        """
+        return _boundaries(self._tree, most, is_denied=False)
 
     def undefined_share(self, draws: Draws) -> float:
         """Of the draws, as with the logarithm of a negative number."""
@@ -233,6 +245,41 @@ def _labels_in(node: ast.expr) -> Iterator[str]:
         yield node.id
     for operand in _operands(node):
         yield from _labels_in(operand)
+
+
+def _boundaries(node: ast.expr, most: int, *, is_denied: bool) -> list[tuple[Hypothesis, ...]]:
+    match node:
+        case ast.UnaryOp(_, claim):
+            return _boundaries(claim, most, is_denied=not is_denied)
+        case ast.BoolOp(op, claims):
+            parts = [_boundaries(claim, most, is_denied=is_denied) for claim in claims]
+            needs_all = isinstance(op, ast.And) != is_denied
+        case _:
+            parts = [[(_difference(*pair),)] for pair in pairwise(_operands(node))]
+            needs_all = not is_denied
+    ways = chain(*parts) if needs_all else (sum(each, ()) for each in product(*parts))
+    return list(islice(ways, most))
+
+
+def _difference(left: ast.expr, right: ast.expr) -> Hypothesis:
+    text = f"{ast.unparse(left)} = {ast.unparse(right)}"
+    return Hypothesis(text, ast.BinOp(left, ast.Sub(), right))
+
+
+@np.errstate(all="ignore")
+def _margin(node: ast.expr, draws: Draws) -> Any:
+    match node:
+        case ast.UnaryOp(_, claim):
+            return -_margin(claim, draws)
+        case ast.BoolOp(op, claims):
+            margins = (_margin(claim, draws) for claim in claims)
+            return reduce(np.minimum if isinstance(op, ast.And) else np.maximum, margins)
+    assert isinstance(node, ast.Compare)
+    sides = pairwise(_value(side, draws) for side in _operands(node))
+    steps = zip(node.ops, sides, strict=True)
+    return reduce(
+        np.minimum, (a - b if isinstance(op, ast.Gt | ast.GtE) else b - a for op, (a, b) in steps)
+    )
 
 
 def _divisors(tree: ast.expr, draws: Draws) -> Iterator[ast.expr]:

@@ -55,10 +55,10 @@ def hypothesis(
     check_probability(prob)
     posterior: Posterior = inside(fit)
     draws = labelled_draws(posterior)
-    parsed = [Hypothesis.parse(each, draws) for each in _texts(text)]
+    parsed = [Hypothesis.parse(each, draws) for each in texts_in(text)]
     names = list(map(str, text)) if isinstance(text, Mapping) else [each.text for each in parsed]
     warn_unless_ok(posterior.sampling_verdict)
-    table = answer_table(({}, _answer(each, posterior, draws, prob)) for each in parsed)
+    table = answer_table(({}, answer_to(each, posterior, draws, prob)) for each in parsed)
     table.index = pd.Index(names, name="hypothesis")
     if any(each.is_claim for each in parsed):
         chances = [each.holds(draws).mean() if each.is_claim else np.nan for each in parsed]
@@ -72,7 +72,7 @@ def hypothesis(
     return AnswerTable.of(warned_of(table), posterior.annotations | facts)
 
 
-def _texts(given: object) -> list[object]:
+def texts_in(given: object) -> list[object]:
     if isinstance(given, Mapping):
         given = list(given.values())
     texts = list(given) if isinstance(given, list | tuple) else [given]
@@ -82,7 +82,7 @@ def _texts(given: object) -> list[object]:
     return texts
 
 
-def _answer(
+def answer_to(
     hypothesis: Hypothesis, posterior: Posterior, draws: Mapping[str, Array], prob: float
 ) -> Answer:
     values, trouble = hypothesis.values(draws), hypothesis.trouble(draws, prob)

@@ -1,0 +1,133 @@
+"""A study's rows, as so many copies of a few, which may each have groups of their own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.data.schema.learning import learn_labels
+from bayeszoo.errors import InputError, listing
+from bayeszoo.formula.terms import Formula
+from bayeszoo.io.columns import as_frame, level_name, pick
+from bayeszoo.models.families.base import Regression
+from bayeszoo.models.joint.model import Joint
+from bayeszoo.models.nonlinear.model import Curved
+
+type Key = tuple[str, ...]  # the columns that together name a group
+
+
+@dataclass(frozen=True, eq=False)
+class Copier:
+    """Makes the rows of a study of any size.
+
+    Attributes:
+        new: The columns whose groups are each copy's own.
+        notes: What became of the groups that the user did not name.
+    """
+
+    rows: pd.DataFrame
+    new: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, model: object, rows: object, new: object) -> Self:
+        table, named = as_frame(rows), _names(new)
+        models = model.parts if isinstance(model, Joint) else [model]
+        parts = [part for part in models if isinstance(part, Regression)]
+        if not len(table):
+            raise InputError("There are no rows to copy.")
+        formulas = [_formula(part, table) for part in parts]
+        keys = [key for pair in zip(parts, formulas, strict=True) for key in _keys(*pair)]
+        fixed = _columns_with_coefficients(parts, formulas)
+        for name in named:
+            _require_renewable(pick(table, name), keys, fixed)
+        renewed = set(named).union(*(formula.with_fellow_members(named) for formula in formulas))
+        notes = []
+        for key in dict.fromkeys(keys):
+            free = [name for name in key if name not in fixed]
+            if not free or renewed.intersection(key):
+                continue
+            title = repr(":".join(key))
+            if outer := [name for name in named if _is_nested(table, key, name)]:
+                renewed.update(free)
+                notes.append(f"{title} lies within {outer[0]!r}, so each copy has its own of both.")
+            else:
+                notes.append(
+                    f"All copies share their groups of {title}. For more groups, and not larger "
+                    f"ones, name {free[0]!r} in new."
+                )
+        return cls(table, tuple(name for name in table if name in renewed), tuple(notes))
+
+    def copies(self, repeats: int) -> pd.DataFrame:
+        """The rows, over and over. The second copy of the group `north` is `north (2)`."""
+        positions = np.tile(np.arange(len(self.rows)), repeats)
+        table = self.rows.iloc[positions].reset_index(drop=True)
+        return table.assign(**{name: _renewed(self.rows[name], repeats) for name in self.new})
+
+
+def _names(new: object) -> list[str]:
+    names = [] if new is None else list(new) if isinstance(new, list | tuple) else [new]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"new takes a column's name or a list of them, not {new!r}.")
+    return names
+
+
+def _formula(part: Regression, table: pd.DataFrame) -> Formula:
+    text = part.curve.formula_of_inputs if isinstance(part, Curved) else part.formula
+    return Formula.of_model(text, list(table), part.parameter_formulas, part.known)
+
+
+def _keys(part: Regression, formula: Formula) -> Iterator[Key]:
+    """Those of group terms, of series, and of a survey's clusters and strata."""
+    for grouping in formula.all_groupings:
+        yield from map(tuple, grouping.keys)
+    for term in formula.all_special:
+        if term.call.function and term.by and term.by in term.labels:
+            yield tuple(term.by.columns)
+    for name, expression in formula.known:
+        if (kind := part.auxiliary_kinds[name]).is_label and not kind.is_of_recording:
+            yield tuple(expression.columns)
+
+
+def _columns_with_coefficients(parts: Sequence[Regression], formulas: list[Formula]) -> set[str]:
+    """New levels of these would need a truth, or a place in a matrix, of their own."""
+    factors = [factor for formula in formulas for factor in formula.factors]
+    related = [name for part in parts for own in part.matrices.values() for name in own]
+    return {name for factor in factors for name in factor.columns}.union(related)
+
+
+def _require_renewable(column: pd.Series, keys: list[Key], fixed: set[str]) -> None:
+    offered = dict.fromkeys(name for key in keys for name in key if name not in fixed)
+    if (name := column.name) in offered:
+        return
+    advice = f"It can take {listing(offered)}." if offered else f"Add a term such as (1 | {name})."
+    if name in fixed:
+        raise InputError(
+            f"new cannot take {name!r}: the model has a coefficient, or a line of a matrix, for "
+            f"each of its values, and so none for new ones. {advice}"
+        )
+    raise InputError(f"new names {name!r}, but the model has no groups or series of it. {advice}")
+
+
+def _labels(column: pd.Series) -> pd.Categorical:
+    """As a fit reads them, so that two spellings of one group stay one."""
+    return pd.Categorical(learn_labels(column)[0].read(column)).remove_unused_categories()
+
+
+def _is_nested(table: pd.DataFrame, inner: Key, outer: str) -> bool:
+    """Within a single outer group, nested and crossed groups look the same."""
+    codes = pd.DataFrame([_labels(pick(table, name)).codes for name in (outer, *inner)]).T
+    pairs = codes[(codes >= 0).all(axis="columns")].drop_duplicates()
+    return 1 < pairs[0].nunique() < len(pairs) and not pairs.iloc[:, 1:].duplicated().any()
+
+
+def _renewed(column: pd.Series, repeats: int) -> pd.Categorical:
+    labels = _labels(column)
+    names = [level_name(level) for level in labels.categories]
+    shifted = labels.codes + len(names) * np.arange(repeats)[:, None]
+    return pd.Categorical.from_codes(
+        np.where(labels.codes < 0, -1, shifted).ravel(),
+        [f"{name} ({copy})" for copy in range(1, repeats + 1) for name in names],
+    )

@@ -1,0 +1,200 @@
+"""A plan: what became of many simulated studies of each size."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo._support.display import as_text, table_html
+from bayeszoo._support.process_settings import computation
+from bayeszoo._support.text import counted, percent, series
+from bayeszoo.errors import InputError, require_between, require_choice, require_count
+from bayeszoo.models.base import Model
+from bayeszoo.models.joint.model import Joint
+from bayeszoo.planning.sizes import Size
+
+TRUTH = "truth"  # the scenario that gives the power. All others are of no effect.
+USUAL_POWER = 0.8
+REASONS_SHOWN = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """The result of `plan`.
+
+    Attributes:
+        studies: A line for each simulated study, by `scenario`, `repeats` and `study`: its `rows`
+            and the `seed` of its fit; the quantity's `truth`, `estimate`, `lower` and `upper`; the
+            claim's `probability`; whether it was a `success`; the codes of any `failure`, with its
+            `reason`; and the code of any `doubt` of its interval.
+        claims: The hypotheses, each of which must have at least the probability `level`.
+        quantity: What `width` and `coverage` are of, or None if the claims are of several.
+        truth: What was assumed, in words, by label.
+        null: In words, what was changed for each scenario of no effect.
+        remarks: How the rows were copied, and why there is no such scenario if there is none.
+    """
+
+    studies: pd.DataFrame
+    model: Model | Joint
+    claims: tuple[str, ...]
+    level: float
+    quantity: str | None
+    prob: float
+    truth: Mapping[str, str]
+    null: tuple[str, ...]
+    simulations: int
+    seed: int
+    remarks: tuple[str, ...]
+    _table_of: Callable[[str, int, int], pd.DataFrame] = field(repr=False)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By `repeats`: `rows`, `power`, `power_se`, `width`, `coverage` and `failed`.
+
+        A study that failed is no success. The interval's median `width` and its `coverage` are of
+        the others.
+        """
+        studies = self.studies.loc[TRUTH]
+        failed = studies["failure"] != ""
+        lower, upper, truth = (studies[k].mask(failed) for k in ("lower", "upper", "truth"))
+        covers = ((lower <= truth) & (truth <= upper)).astype(float).mask(truth.isna())
+        power = _by_size(studies["success"]).mean()
+        return pd.DataFrame(
+            {
+                "rows": _by_size(studies["rows"]).max(),
+                "power": power,
+                "power_se": self._error(power),
+                "width": _by_size(upper - lower).median(),
+                "coverage": _by_size(covers).mean(),
+                "failed": _by_size(failed).sum(),
+            }
+        )
+
+    @cached_property
+    def false_success(self) -> pd.DataFrame | None:
+        """By `repeats`, under no effect: the `rate` of success, `rate_se`, `failed` and `null`.
+
+        Here a fit that failed its checks succeeds if its draws say so. Of several scenarios, each
+        size has the worst. It is None if none was simulated.
+        """
+        if not self.null:
+            return None
+        studies = self.studies.drop(index=TRUTH, level="scenario")
+        counts = pd.DataFrame(
+            {"rate": studies["probability"] >= self.level, "failed": studies["failure"] != ""}
+        )
+        lines = counts.groupby(level=["repeats", "scenario"], sort=False).sum()
+        worst = lines.loc[_by_size(lines["rate"]).idxmax()].reset_index("scenario")
+        rate = worst["rate"] / self.simulations
+        columns = {"rate_se": self._error(rate), "failed": worst["failed"]}
+        return pd.DataFrame({"rate": rate, **columns, "null": worst["scenario"]})
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        """By kind of `failure`, the commonest first: how many `studies`, and one's `reason`."""
+        reasons = self.studies[self.studies["failure"] != ""].groupby("failure")["reason"]
+        table = pd.DataFrame({"studies": reasons.size(), "reason": reasons.first()})
+        return table.sort_values("studies", ascending=False, kind="stable")
+
+    def size_for(self, power: float = USUAL_POWER) -> Size:
+        """The `repeats` that give this power, with an interval. It never extrapolates."""
+        require_between("power", power, 0, 1)
+        return Size.of(self.table, self.simulations, power)
+
+    @computation
+    def study(self, repeats: int, number: int = 0, scenario: str = TRUTH) -> pd.DataFrame:
+        """One simulated study's table, made again. `bz.fit` with its `seed` gives its line."""
+        require_choice("scenario", scenario, [TRUTH, *self.null])
+        require_count("repeats", repeats)
+        require_count("number", number, 0)
+        if (scenario, repeats, number) not in self.studies.index:
+            raise InputError(
+                f"This plan has the repeats {series([*map(str, self.table.index)])}, each with "
+                f"studies numbered from 0 to {self.simulations - 1}."
+            )
+        return self._table_of(scenario, int(repeats), int(number))
+
+    @property
+    def rule(self) -> str:
+        """When a study succeeds, in a sentence."""
+        claims = series([repr(claim) for claim in self.claims])
+        verb = "each have" if len(self.claims) > 1 else "has"
+        return f"A study succeeds if {claims} {verb} a probability of at least {self.level:g}."
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """How to read the table, and any reason to doubt it."""
+        intervals = (
+            f"Width and coverage are of the {percent(self.prob)} interval for {self.quantity}."
+            if self.quantity
+            else "Success turns on several quantities, so there is no one width or coverage."
+        )
+        run = f"{counted(self.simulations, 'simulation')} of each size, seed {self.seed}."
+        return (f"{run} {intervals}", *self._of_null(), *self.remarks, *self.cautions)
+
+    @cached_property
+    def cautions(self) -> tuple[str, ...]:
+        """The notes on studies that failed, or whose interval was in doubt."""
+        return (*self._of_failures(), *self._of_doubts())
+
+    def _error(self, share: pd.Series) -> pd.Series:
+        """The standard deviation of a chance under a uniform prior, which is never zero."""
+        centre = (share * self.simulations + 1) / (self.simulations + 2)
+        return np.sqrt(centre * (1 - centre) / (self.simulations + 3))
+
+    def _of_null(self) -> Iterator[str]:
+        if len(self.null) == 1:
+            yield f"False success is under no effect: {self.null[0]}."
+        elif self.null:
+            yield f"False success is the highest of the rates under: {'; '.join(self.null)}."
+
+    def _of_failures(self) -> Iterator[str]:
+        if self.failures.empty:
+            return
+        failed = self.studies["failure"] != ""
+        yield (
+            f"{failed.sum():,} of the {len(failed):,} studies failed. Power counts each as no "
+            "success, and width and coverage leave it out."
+        )
+        table = self.table
+        if (table["failed"].gt(0) & table["coverage"].notna()).any():
+            least = table["coverage"] * (1 - table["failed"] / self.simulations)
+            yield f"Had all those missed the truth, coverage would be {_each(least)}."
+        if self.null and failed.drop(index=TRUTH, level="scenario").any():
+            either = (failed | self.studies["success"]).drop(index=TRUTH, level="scenario")
+            most = _by_size(either.groupby(level=["scenario", "repeats"], sort=False).mean()).max()
+            yield f"Had all those succeeded, false success would be {_each(most)}."
+        for failure, count, reason in self.failures.head(REASONS_SHOWN).itertuples():
+            yield f"{count:,} failed as {failure}, such as: {reason}"
+
+    def _of_doubts(self) -> Iterator[str]:
+        doubts = self.studies.loc[TRUTH, "doubt"]
+        for code, count in doubts[doubts != ""].value_counts().items():
+            yield (
+                f"bz.hypothesis doubts the interval of {count:,} of the {len(doubts):,} studies "
+                f"under the truth, as {code}. They are counted as they came out."
+            )
+
+    def _shown(self) -> tuple[pd.DataFrame, Sequence[str]]:
+        table = self.table
+        if (null := self.false_success) is not None:
+            table = table.assign(false_success=null["rate"], false_success_se=null["rate_se"])
+        size = [self.size_for().sentence] if len(table) > 1 else []
+        return table.reset_index().set_axis([""] * len(table)), [*size, *self.notes]
+
+    def __repr__(self) -> str:
+        table, notes = self._shown()
+        return "\n".join([repr(self.model), self.rule, "", as_text(table), "", *notes])
+
+    def _repr_html_(self) -> str:
+        return table_html(*self._shown(), [repr(self.model), self.rule])
+
+
+def _by_size(values: pd.Series) -> "pd.api.typing.SeriesGroupBy":
+    return values.groupby(level="repeats", sort=False)
+
+
+def _each(shares: pd.Series) -> str:
+    return series([f"{share:.3f}" for share in shares.fillna(0)])
