@@ -58,6 +58,8 @@ from .models.linear_gaussian import linear_gaussian as linear_gaussian
 from .models.mixture.model import Mixture as Mixture
 from .models.nonlinear.model import Nonlinear as Nonlinear
 from .models.pca import PCA as PCA
+from .planning.plan import plan as plan
+from .planning.result import Plan as Plan
 from .planning.simulation.simulator import simulate as simulate
 from .posterior.estimates import MaximumLikelihood as MaximumLikelihood
 from .posterior.estimates import mle as mle

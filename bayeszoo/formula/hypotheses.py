@@ -255,15 +255,23 @@ def _boundaries(node: ast.expr, most: int, *, is_denied: bool) -> list[tuple[Hyp
             parts = [_boundaries(claim, most, is_denied=is_denied) for claim in claims]
             needs_all = isinstance(op, ast.And) != is_denied
         case _:
-            parts = [[(_difference(*pair),)] for pair in pairwise(_operands(node))]
+            parts = [[(gap,) for gap in _gaps(*pair)] for pair in pairwise(_operands(node))]
             needs_all = not is_denied
     ways = chain(*parts) if needs_all else (sum(each, ()) for each in product(*parts))
     return list(islice(ways, most))
 
 
-def _difference(left: ast.expr, right: ast.expr) -> Hypothesis:
-    text = f"{ast.unparse(left)} = {ast.unparse(right)}"
-    return Hypothesis(text, ast.BinOp(left, ast.Sub(), right))
+def _gaps(left: ast.expr, right: ast.expr) -> list[Hypothesis]:
+    """The quantity that is zero where two sides are equal, or for abs(x) one for each sign of x."""
+    pairs = [(left, right)]
+    for side, other in (left, right), (right, left):
+        match side:
+            case ast.Call(ast.Name("abs"), [inner]):
+                pairs = [(inner, other), (inner, ast.UnaryOp(ast.USub(), other))]
+    return [
+        Hypothesis(f"{ast.unparse(a)} = {ast.unparse(b)}", ast.BinOp(a, ast.Sub(), b))
+        for a, b in pairs
+    ]
 
 
 @np.errstate(all="ignore")

@@ -70,7 +70,8 @@ def derived(success: Success, truths: Sequence[Values]) -> list[Scenario]:
     ways = [way for claim in success.claims for way in claim.boundaries(MOST_SCENARIOS + 1)]
     if len(ways) > MOST_SCENARIOS:
         raise NoBoundaryError(f"The claim can be false in more than {MOST_SCENARIOS} ways.")
-    return [_scenario(success, way, truths) for way in ways]
+    scenarios = (_scenario(success, way, truths) for way in ways)
+    return list({str(scenario): scenario for scenario in scenarios}.values())
 
 
 def _scenario(success: Success, way: Sequence[Hypothesis], truths: Sequence[Values]) -> Scenario:

@@ -127,15 +127,17 @@ def plan(
         level=rule.level,
         quantity=rule.quantity,
         prob=prob,
-        truth=largest.simulator.described,
+        truth={label: f"{value:.6g}" for label, value in largest.truth(0).items()},
         null=tuple(dict.fromkeys(scenario for scenario, _ in under_null)),
         simulations=int(simulations),
         seed=options.seed,
         remarks=remarks,
         _table_of=partial(_table_of, grid),
     )
-    failed = result.studies["failure"].ne("").groupby(level=["scenario", "repeats"]).mean()
-    if failed.max() > MANY_FAILED:
+    counts = [
+        table["failed"] for table in (result.table, result.false_success) if table is not None
+    ]
+    if max(map(max, counts)) > MANY_FAILED * simulations:
         warn(" ".join(result.cautions))
     return result
 
@@ -203,8 +205,8 @@ def _run(
     runtime = runtime if total < FEW_STUDIES else on_all_cores(runtime)
     lines = run_all(partial(_lines, success, prob), tasks, runtime, "Simulating", refitter)
     keys = [(*key, number) for key in grid for number in numbers]
-    index = pd.MultiIndex.from_tuples(keys, names=["scenario", "repeats", "study"])
-    return pd.DataFrame(list(chain(*lines)), index)
+    names = pd.DataFrame(keys, columns=["scenario", "repeats", "number"])
+    return names.join(pd.DataFrame(list(chain(*lines))))
 
 
 def _lines(success: Success, prob: float, task: tuple[Studies, range]) -> list[Line]:

@@ -25,7 +25,7 @@ class Plan:
     """The result of `plan`.
 
     Attributes:
-        studies: A line for each simulated study, by `scenario`, `repeats` and `study`: its `rows`
+        studies: A line for each simulated study: its `scenario`, `repeats`, `number` and `rows`,
             and the `seed` of its fit; the quantity's `truth`, `estimate`, `lower` and `upper`; the
             claim's `probability`; whether it was a `success`; the codes of any `failure`, with its
             `reason`; and the code of any `doubt` of its interval.
@@ -56,19 +56,21 @@ class Plan:
         A study that failed is no success. The interval's median `width` and its `coverage` are of
         the others.
         """
-        studies = self.studies.loc[TRUTH]
-        failed = studies["failure"] != ""
-        lower, upper, truth = (studies[k].mask(failed) for k in ("lower", "upper", "truth"))
+        studies = self._under_truth
+        lower, upper, truth = (
+            studies[name].mask(studies["failed"]) for name in ("lower", "upper", "truth")
+        )
         covers = ((lower <= truth) & (truth <= upper)).astype(float).mask(truth.isna())
-        power = _by_size(studies["success"]).mean()
+        by_size = studies.assign(width=upper - lower, covers=covers).groupby("repeats", sort=False)
+        power = by_size["success"].mean()
         return pd.DataFrame(
             {
-                "rows": _by_size(studies["rows"]).max(),
+                "rows": by_size["rows"].max(),
                 "power": power,
                 "power_se": self._error(power),
-                "width": _by_size(upper - lower).median(),
-                "coverage": _by_size(covers).mean(),
-                "failed": _by_size(failed).sum(),
+                "width": by_size["width"].median(),
+                "coverage": by_size["covers"].mean(),
+                "failed": by_size["failed"].sum(),
             }
         )
 
@@ -81,13 +83,10 @@ class Plan:
         """
         if not self.null:
             return None
-        studies = self.studies.drop(index=TRUTH, level="scenario")
-        counts = pd.DataFrame(
-            {"rate": studies["probability"] >= self.level, "failed": studies["failure"] != ""}
-        )
-        lines = counts.groupby(level=["repeats", "scenario"], sort=False).sum()
-        worst = lines.loc[_by_size(lines["rate"]).idxmax()].reset_index("scenario")
-        rate = worst["rate"] / self.simulations
+        counts = self._null_counts
+        worst = counts.loc[counts.groupby("repeats", sort=False)["claimed"].idxmax()]
+        worst = worst.set_index("repeats")
+        rate = worst["claimed"] / self.simulations
         columns = {"rate_se": self._error(rate), "failed": worst["failed"]}
         return pd.DataFrame({"rate": rate, **columns, "null": worst["scenario"]})
 
@@ -109,7 +108,7 @@ class Plan:
         require_choice("scenario", scenario, [TRUTH, *self.null])
         require_count("repeats", repeats)
         require_count("number", number, 0)
-        if (scenario, repeats, number) not in self.studies.index:
+        if repeats not in self.table.index or number >= self.simulations:
             raise InputError(
                 f"This plan has the repeats {series([*map(str, self.table.index)])}, each with "
                 f"studies numbered from 0 to {self.simulations - 1}."
@@ -139,6 +138,20 @@ class Plan:
         """The notes on studies that failed, or whose interval was in doubt."""
         return (*self._of_failures(), *self._of_doubts())
 
+    @cached_property
+    def _under_truth(self) -> pd.DataFrame:
+        studies = self.studies[self.studies["scenario"] == TRUTH]
+        return studies.assign(failed=studies["failure"] != "")
+
+    @cached_property
+    def _null_counts(self) -> pd.DataFrame:
+        """For each scenario and size, the studies that `claimed` success, `failed`, or `either`."""
+        studies = self.studies[self.studies["scenario"] != TRUTH]
+        claimed, failed = studies["probability"] >= self.level, studies["failure"] != ""
+        marks = pd.DataFrame({"claimed": claimed, "failed": failed, "either": claimed | failed})
+        keys = [studies["scenario"], studies["repeats"]]
+        return marks.groupby(keys, sort=False).sum().reset_index()
+
     def _error(self, share: pd.Series) -> pd.Series:
         """The standard deviation of a chance under a uniform prior, which is never zero."""
         centre = (share * self.simulations + 1) / (self.simulations + 2)
@@ -162,15 +175,14 @@ class Plan:
         if (table["failed"].gt(0) & table["coverage"].notna()).any():
             least = table["coverage"] * (1 - table["failed"] / self.simulations)
             yield f"Had all those missed the truth, coverage would be {_each(least)}."
-        if self.null and failed.drop(index=TRUTH, level="scenario").any():
-            either = (failed | self.studies["success"]).drop(index=TRUTH, level="scenario")
-            most = _by_size(either.groupby(level=["scenario", "repeats"], sort=False).mean()).max()
+        if (counts := self._null_counts)["failed"].any():
+            most = counts.groupby("repeats", sort=False)["either"].max() / self.simulations
             yield f"Had all those succeeded, false success would be {_each(most)}."
         for failure, count, reason in self.failures.head(REASONS_SHOWN).itertuples():
             yield f"{count:,} failed as {failure}, such as: {reason}"
 
     def _of_doubts(self) -> Iterator[str]:
-        doubts = self.studies.loc[TRUTH, "doubt"]
+        doubts = self._under_truth["doubt"]
         for code, count in doubts[doubts != ""].value_counts().items():
             yield (
                 f"bz.hypothesis doubts the interval of {count:,} of the {len(doubts):,} studies "
@@ -190,10 +202,6 @@ class Plan:
 
     def _repr_html_(self) -> str:
         return table_html(*self._shown(), [repr(self.model), self.rule])
-
-
-def _by_size(values: pd.Series) -> "pd.api.typing.SeriesGroupBy":
-    return values.groupby(level="repeats", sort=False)
 
 
 def _each(shares: pd.Series) -> str:

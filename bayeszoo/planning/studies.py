@@ -56,7 +56,7 @@ class Studies:
 
     def truth(self, number: int) -> dict[str, float]:
         """Before any label is solved for."""
-        return self.simulator.truth(self._rng(number))
+        return self.simulator.study(self._rng(number)).truth
 
     def study(self, number: int) -> Study:
         simulator = self.simulator
