@@ -164,7 +164,7 @@ def _drawn(target: Target, options: Options, stream: int) -> tuple[xr.DataTree, 
         "seed": str(options.seed),
         "stream": str(stream),
         "requested_sampler": f"bz.{options.sampler!r}" if options.sampler else "'auto'",
-        "versions": _versions(*trace.attrs.pop("libraries", ())),
+        "versions": versions(*trace.attrs.pop("libraries", ())),
     }
     return trace, verdict
 
@@ -185,7 +185,7 @@ def _require_room(target: Target, options: Options) -> None:
 
 
 @cache
-def _versions(*others: str) -> str:
+def versions(*others: str) -> str:
     packages = ("bayeszoo", "pymc", "pytensor", "arviz-stats", "nutpie", "numpy", "formulaic")
     python = f"Python {platform.python_version()}"
     return ", ".join([*(f"{name} {_version(name)}" for name in packages + others), python])

@@ -15,7 +15,7 @@ from bayeszoo._support.refitter import Refitter
 from bayeszoo._support.runtime import Runtime
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError, require_between, require_count, warn
-from bayeszoo.inference.sampling import Options
+from bayeszoo.inference.sampling import Options, versions
 from bayeszoo.models.base import Model
 from bayeszoo.models.joint.model import Joint
 from bayeszoo.planning import no_effect
@@ -132,6 +132,24 @@ def plan(
         simulations=int(simulations),
         seed=options.seed,
         remarks=remarks,
+        uncertain=_uncertain(largest),
+        arguments={
+            "rows": copier.rows,
+            "truth": dict(truth) if isinstance(truth, Mapping) else truth,
+            "success": success,
+            "level": level,
+            "repeats": sizes,
+            "new": new,
+            "null": null,
+            "follow_up": follow_up,
+            "simulations": simulations,
+            "prob": prob,
+            "sampler": sampler,
+            "draws": draws,
+            "chains": chains,
+            "seed": options.seed,
+        },
+        versions=versions(),
         _table_of=partial(_table_of, grid),
     )
     counts = [
@@ -174,6 +192,11 @@ def _labels_of_a_fit(studies: Studies) -> list[str]:
     raise InputError(
         f"None of {PROBES} simulated studies of {studies.rows:,} rows could be fitted. {refusal}"
     )
+
+
+def _uncertain(studies: Studies) -> tuple[str, ...]:
+    truths = pd.DataFrame([studies.truth(number) for number in range(PROBES)])
+    return tuple(truths.columns[truths.nunique() > 1])
 
 
 def _under_no_effect(grid: Grid, largest: Studies, success: Success, null: Null) -> Grid:

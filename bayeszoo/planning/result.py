@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from bayeszoo._support.display import as_text, table_html
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import counted, percent, series
 from bayeszoo.errors import InputError, require_between, require_choice, require_count
+from bayeszoo.figures.canvas import Figure
+from bayeszoo.figures.planning.power import Rate, rates_by_size
 from bayeszoo.models.base import Model
 from bayeszoo.models.joint.model import Joint
 from bayeszoo.planning.sizes import Size
@@ -34,6 +37,9 @@ class Plan:
         truth: What was assumed, in words, by label.
         null: In words, what was changed for each scenario of no effect.
         remarks: How the rows were copied, and why there is no such scenario if there is none.
+        uncertain: The labels whose truth was drawn anew for each study.
+        arguments: By name, what `plan` was called with, apart from the model.
+        versions: Of the software that ran it.
     """
 
     studies: pd.DataFrame
@@ -47,6 +53,9 @@ class Plan:
     simulations: int
     seed: int
     remarks: tuple[str, ...]
+    uncertain: tuple[str, ...]
+    arguments: Mapping[str, Any]
+    versions: str
     _table_of: Callable[[str, int, int], pd.DataFrame] = field(repr=False)
 
     @cached_property
@@ -100,7 +109,21 @@ class Plan:
     def size_for(self, power: float = USUAL_POWER) -> Size:
         """The `repeats` that give this power, with an interval. It never extrapolates."""
         require_between("power", power, 0, 1)
-        return Size.of(self.table, self.simulations, power)
+        return Size.of(self.table, self.simulations, power, self.measure)
+
+    @property
+    def measure(self) -> str:
+        """What the column `power` is: the assurance, if the truth is uncertain."""
+        return "assurance" if self.uncertain else "power"
+
+    def plot(self) -> Figure:
+        """Power and false success against size, with Monte Carlo error and any failed studies."""
+        sizes = self.table.sort_index()
+        rates = [Rate(self.measure, sizes["power"], sizes["failed"], USUAL_POWER)]
+        if self.false_success is not None:
+            null = self.false_success.sort_index()
+            rates.append(Rate("false success", null["rate"], null["failed"], 1 - self.level))
+        return rates_by_size(sizes["rows"].to_numpy(), rates, self.simulations)
 
     @computation
     def study(self, repeats: int, number: int = 0, scenario: str = TRUTH) -> pd.DataFrame:

@@ -34,7 +34,9 @@ class Size:
     sentence: str
 
     @classmethod
-    def of(cls, table: pd.DataFrame, simulations: int, power: float) -> Self:
+    def of(
+        cls, table: pd.DataFrame, simulations: int, power: float, measure: str = "power"
+    ) -> Self:
         table = table.sort_index()
         sizes, hits = table.index.to_numpy(), table["power"].to_numpy() * simulations
         # Under Jeffreys' prior, each power has a beta distribution.
@@ -46,7 +48,8 @@ class Size:
         (found,) = _crossings(sizes, seen[None], power)
         repeats, lower, upper = (int(x) if np.isfinite(x) else None for x in (found, *ends))
         rows = repeats and round(repeats * table["rows"].iloc[-1] / sizes[-1])
-        return cls(power, repeats, rows, lower, upper, _sentence(power, sizes, found, rows, ends))
+        opening = f"{'A' if measure == 'power' else 'An'} {measure} of {percent(power)}"
+        return cls(power, repeats, rows, lower, upper, _sentence(opening, sizes, found, rows, ends))
 
     def __repr__(self) -> str:
         return self.sentence
@@ -69,14 +72,13 @@ def _crossings(sizes: Array, curves: Array, power: float) -> Array:
     return found
 
 
-def _sentence(power: float, sizes: Array, found: float, rows: int | None, ends: Array) -> str:
+def _sentence(opening: str, sizes: Array, found: float, rows: int | None, ends: Array) -> str:
     def worded(size: float) -> str:
         if np.isfinite(size):
             return f"{size:,.0f}"
         return f"more than {sizes[-1]:,}" if size > 0 else f"{sizes[0]:,} or fewer"
 
     spread = f"Monte Carlo error allows {worded(ends[0])} to {worded(ends[1])}"
-    opening = f"A power of {percent(power)}"
     if np.isfinite(found):
         above = np.searchsorted(sizes, found)
         return (
