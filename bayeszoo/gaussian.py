@@ -210,12 +210,13 @@ class LinearUpdate:
         return self._log_volume + ((LOG_TAU - np.log(precision)).sum(axis=1) - squares) / 2
 
     def _diagonal(self, noise: Array) -> tuple[Array, Array]:
-        from_data = self._data.precision / noise[:, None] ** 2
-        precision = from_data + self._prior.precision
-        right_hand_side = (
-            from_data * self._data.minimiser + self._prior.precision * self._prior.minimiser
-        )
-        return right_hand_side / precision, precision
+        """As (σ, coordinate). It is computed transposed, since NumPy is slow along a short axis."""
+        data, prior = self._data, self._prior
+        from_data = data.precision[:, None] / noise**2
+        precision = from_data + prior.precision[:, None]
+        from_prior = prior.precision * prior.minimiser
+        right_hand_side = from_data * data.minimiser[:, None] + from_prior[:, None]
+        return (right_hand_side / precision).T, precision.T
 
 
 class _SumOfSquares:

@@ -26,6 +26,8 @@ def as_frame(data: Any) -> pd.DataFrame:
             f"The data must be a pandas or Polars DataFrame, not {type(data).__name__}. "
             "Read a file with bz.read_table(path)."
         )
+    if data.columns.dtype == "str" and data.columns.name is None and not data.columns.hasnans:
+        return data.copy(deep=False)  # a new index would take ten times as long
     return data.set_axis([str(name) for name in data.columns], axis=1)
 
 

@@ -150,6 +150,9 @@ class ResolvedPrior:
 
     def centre(self) -> Array:
         """A typical value."""
+        if self.arguments and all(isinstance(v, float) for v in self.arguments.values()):
+            numbers = map(np.asarray, self.arguments.values())
+            return np.asarray(_centre(self.family, tuple(self.arguments))(*numbers)[0])
         return evaluate([support_point(self._unnamed())])[0]
 
     def suited_to(self, rows: Rows) -> Self:
@@ -243,6 +246,14 @@ def _log_density(family: Any, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -
     points, arguments = pt.vector(), {name: pt.tensor(shape=shape) for name, shape in shapes}
     density = pm.logp(family.dist(**arguments), points)
     return ResolvedPrior._checked([points, *arguments.values()], density)
+
+
+@lru_cache(64)
+@computation
+def _centre(family: Any, names: tuple[str, ...]) -> Function:
+    """Of arguments that are single numbers, likewise."""
+    arguments = {name: pt.dscalar() for name in names}
+    return Graph.of([*arguments.values()], [support_point(family.dist(**arguments))]).function()
 
 
 def declared(name: str, setting: ResolvedPrior | float) -> Tensor:

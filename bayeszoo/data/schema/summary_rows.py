@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 
 import numpy as np
@@ -31,7 +31,8 @@ def summary_rows(columns: list[Array], source: pd.DataFrame, coincidence: float)
             chances = {row: chances[row] * fit for row, fit in fits.items() if fit}
         else:
             for row, chance in chances.items():
-                if chance * (LABELLED if _is_labelled(source, row) else 1) < coincidence:
+                needs_label = chance * LABELLED < coincidence <= chance
+                if chance < coincidence or (needs_label and _is_labelled(source, row)):
                     found.add(row)
     return sorted(found)
 
@@ -48,13 +49,18 @@ def _chance_of_fit(value: float, others: Array, statistic: float) -> float:
     """The chance of being so close to the statistic by accident, or 0 if it is not close."""
     if not abs(value) < 1e100:
         return 0
-    decimals = len(np.format_float_positional(value).partition(".")[2])
-    # A little over half of the last digit, since the other rows may have been rounded later.
-    rounding = max(0.7 * 10.0**-decimals, 1e-9 * abs(value))
-    if abs(value - statistic) > rounding:
+    if abs(value - statistic) > (rounding := _rounding(value)):
         return 0
-    as_close = np.mean(abs(others - value) <= rounding)
-    return min(max(as_close, rounding / max(others.std(), rounding)), 1)
+    if (spread := others.std()) <= rounding:  # as in a column of zeros and ones
+        return 1
+    return max(np.mean(abs(others - value) <= rounding), rounding / spread)
+
+
+@lru_cache(64)
+def _rounding(value: float) -> float:
+    """A little over half of the last digit, since the other rows may have been rounded later."""
+    decimals = len(np.format_float_positional(value).partition(".")[2])
+    return max(0.7 * 10.0**-decimals, 1e-9 * abs(value))
 
 
 def _is_labelled(source: pd.DataFrame, row: int) -> bool:

@@ -1,6 +1,7 @@
 """Columns that plainly say where, when or whose a row is, whether or not a formula uses them."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -49,7 +50,9 @@ class Whereabouts:
         cls, frame: pd.DataFrame, used: Collection[str], areas: Collection[str]
     ) -> "Whereabouts":
         """`areas` are the columns whose neighbours are given, but used by no term."""
-        kinds = frame.dtypes[~frame.columns.duplicated(keep=False)].map(lambda dtype: dtype.kind)
+        counts = Counter(given := frame.columns.tolist())
+        dtypes = zip(given, frame.dtypes.tolist(), strict=True)
+        kinds = {name: dtype.kind for name, dtype in dtypes if counts[name] == 1}
         numbers = [str(name) for name, kind in kinds.items() if kind in "iuf"]
         pairs = [tuple(_named(axis, numbers)[:1] for axis in axes) for axes in AXES]
         found = [(x[0], y[0]) for x, y in pairs if x and y]
@@ -57,9 +60,9 @@ class Whereabouts:
             found.append(("x", "y"))
         coordinates = found[0] if found else ()
         names = [str(name) for name, kind in kinds.items() if kind == "M" or name in areas]
-        names += [*coordinates, *_named(TIME, kinds.index), *_named(PERSON, kinds.index)]
-        unused = frame[[name for name in dict.fromkeys(names) if name not in used]]
-        return cls(unused.reset_index(drop=True), coordinates)
+        names += [*coordinates, *_named(TIME, kinds), *_named(PERSON, kinds)]
+        unused = [given.index(name) for name in dict.fromkeys(names) if name not in used]
+        return cls(frame.take(unused, axis=1).reset_index(drop=True), coordinates)
 
 
 def area_codes(column: pd.Series, neighbours: LabelledMatrix) -> Array:
