@@ -60,7 +60,7 @@ from .models.nonlinear.model import Nonlinear as Nonlinear
 from .models.pca import PCA as PCA
 from .planning.plan import plan as plan
 from .planning.result import Plan as Plan
-from .planning.simulation.simulator import simulate as simulate
+from .planning.simulate import simulate as simulate
 from .posterior.estimates import MaximumLikelihood as MaximumLikelihood
 from .posterior.estimates import mle as mle
 from .priors.prior import Prior as Prior

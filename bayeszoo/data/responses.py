@@ -68,6 +68,10 @@ class Response(ABC):
             )
         return self
 
+    def before_any(self, rows: Rows) -> "Response":
+        """In place of `learnt_from`, for rows whose response has not been observed."""
+        return self
+
     @property
     def constants(self) -> dict[str, float]:
         """Numbers that it has learnt, and that a likelihood finds among its parameters."""

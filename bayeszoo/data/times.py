@@ -150,6 +150,10 @@ class Times(Continuous):
         kept = memory.setdefault("baseline", {"knots": knots.tolist()})
         return replace(learnt, knots=tuple(kept["knots"]), origin=entries(training).min())
 
+    def before_any(self, rows: Rows) -> Self:
+        """With no events to place them, a baseline's pieces all meet at the time 1."""
+        return replace(self, knots=(0.0,) * (PIECES - 1) * self.on_hazard)
+
     @property
     def constants(self) -> dict[str, float]:
         knots = {f"knot_{position}": knot for position, knot in enumerate(self.knots, 1)}

@@ -1,6 +1,7 @@
 """A table's columns as plain values, whatever kind of frame and types they came in."""
 
 import datetime
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any
@@ -114,6 +115,12 @@ def as_numbers(column: pd.Series) -> Array:
     if column.dtype.kind == "M":
         return (column.to_numpy(cells.DATE_TYPE) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     return column.to_numpy(float)
+
+
+def as_levels(names: Sequence[str]) -> list[Any]:
+    """The reverse of `level_name`, as far as it can be told: whole numbers if all are."""
+    are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in names)
+    return [int(name) if are_whole else name for name in names]
 
 
 def level_name(value: object) -> str:

@@ -53,15 +53,14 @@ class Unobserved:
         auxiliaries = Auxiliaries(formula, specification.auxiliaries, design.state.auxiliary)
         kind = specification.response(response.label, self._values(frame, response.label))
         arrays = auxiliaries.arrays(design.used, as_recorded=True)
-        rows = auxiliaries.checked(design.training.having(**arrays))
-        kind.check(rows)
+        kind.check(rows := design.training.having(**arrays))
         rows = kind.prepared(rows)
         return replace(
             design,
             formula=formula,
             auxiliaries=auxiliaries,
-            response=kind,
-            training=rows.having(response=np.full(len(rows), np.nan)),
+            response=kind.before_any(rows),
+            training=auxiliaries.checked(rows.having(response=np.full(len(rows), np.nan))),
             auxiliary_arrays=[name for name in rows.arrays if name not in design.training.arrays],
             state=replace(design.state, spread=np.nan),
         )
@@ -73,6 +72,10 @@ class Unobserved:
         if label in frame and frame[label].dtype == "category":
             return pd.Categorical(frame[label].cat.categories, dtype=frame[label].dtype)
         return np.array([0.0, 1.0])
+
+
+def table_of(data: object) -> pd.DataFrame:
+    return as_frame(data.rows if isinstance(data, Unobserved) else data)
 
 
 def observed_columns(formula: Formula) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,15 @@ class TimesByBaseline(Times):
         knots = np.unique(np.concatenate(bends))
         knots = knots[evenly_spaced(MOST_KNOTS, len(knots))] if len(knots) else knots
         return replace(learnt, knots=tuple(knots), baselines=baselines)
+
+    def before_any(self, rows: Rows) -> "TimesByBaseline":
+        """Each baseline has one shape or scale."""
+        pairs = product(range(len(self.causes) or 1), range(strata_of(rows).max() + 1))
+        baselines = (
+            Baseline(cause, stratum, 0, [0.0] * (PIECES - 1), [place] * PIECES, False)
+            for place, (cause, stratum) in enumerate(pairs)
+        )
+        return replace(self, baselines=tuple(baselines))
 
     @property
     def constants(self) -> dict[str, Any]:

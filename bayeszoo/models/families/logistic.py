@@ -1,5 +1,6 @@
 """Logistic regression."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,13 @@ class Binary(Regression):
 
     def response(self, label: str, values: Any) -> Classes:
         return Classes.binary(label, values, self.event)
+
+    def classes_named(self, labels: Collection[str], declared: Sequence[Any]) -> Sequence[Any]:
+        if declared or self.event is None:
+            return declared or [0, 1]
+        if self.event in (0, 1):
+            return [False, True] if isinstance(self.event, bool) else [0, 1]
+        return [f"not {self.event}" if isinstance(self.event, str) else 0, self.event]
 
     def row_noise(self, rows: Rows) -> RowNoise:
         assert isinstance(self.link_function, ChanceLink)

@@ -1,6 +1,7 @@
 """Multinomial logistic regression."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from bayeszoo.distributions.general import Contrasts, ReferenceLogit
 from bayeszoo.errors import InputError
 from bayeszoo.formula.terms import response_of
 from bayeszoo.graphs.graph import Tensor
+from bayeszoo.io.columns import as_levels, level_name
 from bayeszoo.models.families.base import Parameters, Regression
 from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.models.regression.slopes import Block, Slopes
@@ -82,6 +84,20 @@ class Softmax(Regression):
         classes = Classes.observed(label, values)
         reference = (self.baseline or {}).get(label, classes.levels[0])
         return classes.starting_with(reference, "baseline level")
+
+    def classes_named(self, labels: Collection[str], declared: Sequence[Any]) -> Sequence[Any]:
+        """No label names the reference, so it is `reference` unless `baseline` does."""
+        if declared:
+            return declared
+        own = (k for k in labels if " | " in k and not re.match(r"(sd|cor|length|share)\(", k))
+        if not (others := list(dict.fromkeys(label.rpartition(" | ")[2] for label in own))):
+            raise InputError(
+                "Softmax has an η for each class but the reference, so its labels name the "
+                "classes, as in 'Intercept | bus' and 'x | bus'."
+            )
+        response = getattr(response_of(self.formula), "label", "")
+        reference = level_name((self.baseline or {}).get(response, "reference"))
+        return as_levels([reference, *(name for name in others if name != reference)])
 
     @property
     def predictor_baselines(self) -> Mapping[str, Any]:

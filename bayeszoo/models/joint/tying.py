@@ -92,7 +92,9 @@ def _noise_ties(outcomes: Outcomes, lkj_eta: float) -> Iterator[Tie]:
 def _group_ties(outcomes: Outcomes, lkj_eta: float) -> Iterator[GroupTie]:
     by_title = defaultdict[str, list[tuple[str, Grouped]]](list)
     for response, outcome in outcomes.items():
-        own = (term for term in outcome.priors.latent if isinstance(term, Grouped))
+        # Only a saved fit's priors change its terms, and other priors may need a response.
+        latent = outcome.priors.latent if outcome.design.state.priors else outcome.latent[None]
+        own = (term for term in latent if isinstance(term, Grouped))
         for term in sorted(own, key=lambda term: term.position):
             groups = term.title.removesuffix(outcome.family.label_ending(None))
             by_title[groups].append((response, term))
@@ -116,7 +118,7 @@ def _group_ties(outcomes: Outcomes, lkj_eta: float) -> Iterator[GroupTie]:
 
 def _require_tiable(outcome: Outcome, what: str, needs: Property, advice: str) -> None:
     outcome.parts.require(what, TO_BE_TIED | needs, advice)
-    for term in (term for part in outcome.priors.parts for term in part.latent):
+    for term in (term for part in outcome.latent.values() for term in part):
         if not term.is_independent:
             raise InputError(
                 f"{what} needs terms whose units are independent, which rules out {term.title}. "

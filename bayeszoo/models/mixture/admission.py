@@ -60,12 +60,6 @@ def _family(name: object) -> Any:
     return known[last]
 
 
-def right_side(formula: str) -> str:
-    """Only a quoted name can hold a second tilde, so the real one has even quotes before it."""
-    tildes = (i for i, character in enumerate(formula) if character == "~")
-    return formula[next(i for i in tildes if not formula.count("`", 0, i) % 2) :]
-
-
 def require_mixable(regression: Regression, components: int) -> None:
     if components == 1:
         raise InputError(
@@ -123,6 +117,10 @@ def require_table_for(outcome: MixtureOutcome) -> None:
     membership = design.all_terms[MEMBERSHIP].formula
     if membership.offsets or not membership.intercept:
         raise InputError("The formula for membership needs its intercept, and takes no offset.")
+
+
+def require_posterior(outcome: MixtureOutcome) -> None:
+    """What a fit needs, and a simulation does not."""
     _require_enough_rows(outcome)
     priors = outcome.priors
     laws = [*priors.of_coefficients, *priors.scales.values()]

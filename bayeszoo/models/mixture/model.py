@@ -13,7 +13,7 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.data.state import State
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding
-from bayeszoo.formula.terms import response_of
+from bayeszoo.formula.terms import response_of, right_side
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.models.criticism import Draws
@@ -136,7 +136,7 @@ class Mixture(Regression):
     def own_settings(self) -> dict[str, Any]:
         given, others = self.regression.own_settings, range(1, self.components)
         own = {name_in(k, name): given[name] for k in others for name in self.observation.copied}
-        own |= {str(formula_of(k)): admission.right_side(self.formula) for k in others}
+        own |= {str(formula_of(k)): right_side(self.formula) for k in others}
         return given | own | {MEMBERSHIP: self.membership}
 
     def link_of(self, parameter: str) -> Link:
@@ -167,6 +167,7 @@ class Mixture(Regression):
 
     def problem(self, design: Design, rows: Rows) -> Problem:
         outcome = self.outcome(design)
+        admission.require_posterior(outcome)
         search = Search(outcome, rows)
         return in_one_numbering(outcome, rows, search, self._peaks(search, rows))
 

@@ -16,7 +16,6 @@ from bayeszoo.errors import InputError, listing, require_choice, unknown
 from bayeszoo.findings import Finding
 from bayeszoo.formula.terms import response_of
 from bayeszoo.graphs.problem import Problem
-from bayeszoo.io.columns import as_frame
 from bayeszoo.models.base import Model, is_ours
 from bayeszoo.models.criticism import Draws
 from bayeszoo.models.families.base import Regression
@@ -30,6 +29,7 @@ from bayeszoo.models.nonlinear.outcome import CurveOutcome
 from bayeszoo.models.nonlinear.parameter import Parameter
 from bayeszoo.models.nonlinear.search import Peak
 from bayeszoo.models.regression.linear_predictor import centred_intercept
+from bayeszoo.models.unobserved import table_of
 from bayeszoo.observation.links import Link
 from bayeszoo.priors.prior import Prior, listed_priors
 from bayeszoo.properties import Property
@@ -154,7 +154,7 @@ class Curved(Regression, metaclass=_ByFamily):
     # The table.
 
     def design(self, data: object, saved: State | None = None) -> Design:
-        table, curve = as_frame(data), self.curve
+        table, curve = table_of(data), self.curve
         if shared := [name for name in self.unknowns if name in table]:
             raise InputError(
                 f"{listing(shared)} is both a parameter and a column of the table. Rename one."
@@ -163,7 +163,7 @@ class Curved(Regression, metaclass=_ByFamily):
             if name not in table:
                 error = unknown("name in the curve:", name, [*self.unknowns, *table.columns])
                 raise InputError(f"{error} If it is a parameter, give its prior in parameters.")
-        design = super().design(table, saved)
+        design = super().design(data, saved)
         design.parts.require("Nonlinear", Property.RANDOM_SAMPLE)
         for item, span in zip(curve.inputs, design.terms.layout.term_columns, strict=True):
             if item in design.levels or len(span) != 1:

@@ -1,7 +1,7 @@
 """What a regression family declares: a likelihood, its named parameters, and its mean."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from numbers import Real
@@ -190,6 +190,15 @@ class Family(Model):
 
     def response(self, label: str, values: Any) -> Response:
         return Continuous(label)
+
+    def classes_named(self, labels: Collection[str], declared: Sequence[Any]) -> Sequence[Any]:
+        """For a response of classes, those of a table that has yet to be observed.
+
+        Args:
+            labels: Those of the parameters, which may name the classes.
+            declared: The categories of the response's column, if it has any.
+        """
+        return declared
 
     def default_scales(self, spread: float) -> dict[str, ResolvedPrior]:
         """The family's own positive parameters, with default priors given the response's spread.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -42,6 +42,11 @@ class MeasuredPredictor(_WithMeasurements):
         self._shift_and_blur = observation.shift_and_blur(self._parameters)
         self._arguments = arguments
         self._averaged = self._through(observation)
+
+    def under(self, draws: Mapping[str, Array]) -> Self:
+        other = super().under(draws)
+        other._averaged = self._averaged.under(draws)
+        return other
 
     def linear_predictor(self, rows: Rows) -> Array:
         """At each row's expected true value."""

@@ -1,6 +1,6 @@
 """An outcome: a response, its observation model, and its linear predictors by name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -170,9 +170,16 @@ class Outcome:
     def predictor(self, draws: Mapping[str, Array], history: Rows) -> Predictor:
         """`history` has the rows that count as seen."""
         used = self.read_by_rows(draws)
-        predictor = self._rowwise_predictor(used)
-        for layer in self.observation.layers:
-            predictor = layer.predictor(predictor, history, self.family.fixed | used)
+        return self._through_layers(self._rowwise_predictor(used), used, history)
+
+    def predictors(self, like: Mapping[str, Array]) -> Callable[[Mapping[str, Array]], Predictor]:
+        """For any draws of these shapes, one that has seen no rows. All share their graphs."""
+        first, unseen = self._rowwise_predictor(self.read_by_rows(like)), self.design.training[:0]
+
+        def predictor(draws: Mapping[str, Array]) -> Predictor:
+            used = self.read_by_rows(draws)
+            return self._through_layers(first.under(used), used, unseen)
+
         return predictor
 
     def read_by_rows(self, draws: Mapping[str, Array]) -> dict[str, Array]:
@@ -182,7 +189,14 @@ class Outcome:
         names += [self.measurement.truth.variable] if self.measurement else []
         return {name: draws[name] for name in names}
 
-    def _rowwise_predictor(self, draws: Mapping[str, Array]) -> Predictor:
+    def _through_layers(
+        self, predictor: Predictor, draws: Mapping[str, Array], history: Rows
+    ) -> Predictor:
+        for layer in self.observation.layers:
+            predictor = layer.predictor(predictor, history, {**self.family.fixed, **draws})
+        return predictor
+
+    def _rowwise_predictor(self, draws: Mapping[str, Array]) -> RegressionPredictor:
         arguments = self.family, self.design, draws, self.latent, self.arguments
         if self.measurement:
             return MeasuredPredictor(self.measurement, *arguments)

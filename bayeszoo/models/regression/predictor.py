@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
@@ -68,6 +69,17 @@ class RegressionPredictor(Predictor):
         self._noises: dict[int, Array] = {}
         self._cumulants: dict[float, Callable[[Rows], Array]] = {}
         self._own: dict[str, Callable[[Rows], Array]] = {}
+
+    def under(self, draws: Mapping[str, Array]) -> Self:
+        """For other draws of the same shapes, with no new graph for η or for a response.
+
+        This one must have no other use, since its other functions would keep to its own draws.
+        """
+        _ = self._draw, self._eta_of_inputs
+        other = copy(self)
+        other._draws, other._reordered = draws, dict(draws)
+        other._noises, other._cumulants, other._own = {}, {}, {}
+        return other
 
     @cached_property
     def is_linear(self) -> bool:  # type: ignore[override]

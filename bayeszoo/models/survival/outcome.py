@@ -117,7 +117,7 @@ class BaselinesOutcome(Outcome):
             labels += [f"{name} | {', '.join(whose)}".removesuffix(" | ") for name in names]
         return labels
 
-    def _rowwise_predictor(self, draws: Mapping[str, Array]) -> Predictor:
+    def _rowwise_predictor(self, draws: Mapping[str, Array]) -> BaselinesPredictor:
         return BaselinesPredictor(self.family, self.design, draws, self.latent, self.arguments)
 
     def _resolved_priors(self) -> Priors:

@@ -1,6 +1,7 @@
 """The family of ordered classes."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from bayeszoo.errors import InputError, require_choice
 from bayeszoo.findings import Finding
 from bayeszoo.formula.terms import response_of
 from bayeszoo.graphs.graph import Tensor
+from bayeszoo.io.columns import as_levels
 from bayeszoo.models.families.base import Parameters, Regression
 from bayeszoo.models.families.ordinal.corners import corners_of, terms_named
 from bayeszoo.models.families.ordinal.outcome import WithCutpoints
@@ -72,6 +74,23 @@ class Ordinal(Regression):
 
     def response(self, label: str, values: Any) -> Classes:
         return Classes.in_order(label, values, self.order)
+
+    def classes_named(self, labels: Collection[str], declared: Sequence[Any]) -> Sequence[Any]:
+        """Without `order`, the chain of the cutpoints, as in `cut[low|mid]` and `cut[mid|top]`."""
+        cuts = filter(None, (re.fullmatch(r"cut\[([^|]*)\|([^|]*)\]", k) for k in labels))
+        above = {cut[1]: cut[2] for cut in cuts}
+        if self.order or (declared and not above):
+            return self.order or declared
+        chain = [name for name in above if name not in above.values()]
+        if len(chain) == 1:
+            while chain[-1] in above:
+                chain.append(above.pop(chain[-1]))
+        if above or not chain:
+            raise InputError(
+                "The cutpoints must lead from the lowest class to the highest, as 'cut[low|mid]' "
+                "and 'cut[mid|top]' do. Or list the classes in order=[...]."
+            )
+        return as_levels(chain)
 
     def design(self, data: object, saved: State | None = None) -> Design:
         design = super().design(data, saved)

@@ -164,7 +164,7 @@ class WithUnequalEffects(WithCutpoints):
             slopes.append(line[1:])
         return pt.concatenate([at_zero, *slopes])
 
-    def _rowwise_predictor(self, draws: Mapping[str, Array]) -> Predictor:
+    def _rowwise_predictor(self, draws: Mapping[str, Array]) -> RegressionPredictor:
         return _Predictor(self, self.family, self.design, draws, self.latent, self.arguments)
 
 
