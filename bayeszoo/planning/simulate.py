@@ -13,6 +13,7 @@ from bayeszoo.fitting.joint import JointFit
 from bayeszoo.inference.sampling import chosen_seed
 from bayeszoo.models.base import Model
 from bayeszoo.models.joint.model import Joint
+from bayeszoo.planning.copies import Copier
 from bayeszoo.planning.simulation.simulator import Simulator
 from bayeszoo.priors.prior import Prior
 
@@ -23,6 +24,8 @@ def simulate(
     rows: pd.DataFrame,
     truth: Mapping[str, float | Prior] | pd.Series | Fit | JointFit,
     *,
+    repeats: int = 1,
+    new: str | Sequence[str] | None = None,
     follow_up: float | str | Sequence[float] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
@@ -36,7 +39,7 @@ def simulate(
         rows: The predictors, and any columns of trials, errors, limits or entry times.
         truth: A number or a `Prior` for each label of the model's `summary`. A prior is drawn from
             once. Or the fit of a pilot, which gives one draw from its posterior.
-        repeats: How many copies of the rows to make.
+        repeats: How many copies of the rows to make. They are numbered anew.
         new: The column, or columns, whose groups are each copy's own.
         follow_up: For `Survival`, the time at which rows are censored: a number or a column. With
             `until`, the times of the visits. By default every row is followed to its event.
@@ -52,5 +55,12 @@ def simulate(
         trial = bz.simulate(bz.Linear("y ~ arm"), arms, truth, seed=1)
         ```
     """
+    require_count("repeats", repeats)
+    if repeats > 1 or new is not None:
+        copier, advice = Copier.of(model, rows, new), "Take fewer repeats."
+        limits.require_within(
+            limits.COUNTED_ROWS, len(copier.rows) * int(repeats), "Rows to simulate", advice
+        )
+        rows = copier.copies(repeats)
     rng = np.random.default_rng(chosen_seed(seed))
     return Simulator(model, rows, truth, follow_up).study(rng).table

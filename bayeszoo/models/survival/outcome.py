@@ -21,7 +21,6 @@ from bayeszoo.models.regression.resolving import resolve_priors, split_by_ending
 from bayeszoo.models.regression.slopes import Slopes
 from bayeszoo.models.survival.predictor import BaselinesPredictor
 from bayeszoo.models.survival.shapes import as_cube_roots
-from bayeszoo.predictor import Predictor
 from bayeszoo.priors.prior import OTHERS, Prior
 from bayeszoo.priors.resolved import PRIOR_WIDTH, ResolvedPrior
 from bayeszoo.terms.strata import strata_in

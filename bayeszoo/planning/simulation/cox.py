@@ -66,7 +66,9 @@ class StatedBaselines:
         parameters, design = self.parameters, self.parameters.outcome.design
         shapes = [values[label] for label in self.shapes]
         medians = np.log([values[label] for label in self.medians])
-        levels = (np.log(np.log(2)) - shapes * medians).reshape(-1, len(self._strata), len(shapes[0]))
+        levels = (np.log(np.log(2)) - shapes * medians).reshape(
+            -1, len(self._strata), len(shapes[0])
+        )
         names = [k for k in self.replaced if k.startswith("shape")]
         own = dict(zip(names, shapes * (len(names) // len(shapes)), strict=True))
         strata = strata_in(design)

@@ -35,9 +35,13 @@ def drawn_anew(
     if name in draw and not isinstance(term, AreaEffects):
         # Beyond its times a walk goes on by random numbers that its series' codes fix.
         series = rows.arrays.get(f"{name}_series")
-        return draw[name], {} if series is None else {f"{name}_series": series + rng.integers(2**40)}
+        return draw[name], {} if series is None else {
+            f"{name}_series": series + rng.integers(2**40)
+        }
     if isinstance(term, Field) and draw[f"{name}_sd"].any():
-        return _field_sampler(term)(rng, *(own[0] for own in term.theta(draw).values()))[0][None], {}
+        return _field_sampler(term)(rng, *(own[0] for own in term.theta(draw).values()))[0][
+            None
+        ], {}
     factor = np.kron(np.diag(draw[f"{name}_sd"].ravel()), term.class_factor)
     return rng.standard_normal((1, len(term.units), term.width)) @ factor.T, {}
 
@@ -62,7 +66,7 @@ def _of_groups(term: Grouped, draw: Values, rows: Rows, rng: np.random.Generator
 def _of_series(
     term: Process, draw: Values, rows: Rows, rng: np.random.Generator
 ) -> tuple[Array, dict[str, Array]]:
-    """With a unit for each series and time, which has the correlation ρᵈ with one d steps before."""
+    """With a unit for each series and time. Two that are d steps apart correlate by ρᵈ."""
     name, (sd, rho) = term.name, (own[0] for own in term.theta(draw).values())
     steps = rows.arrays[f"{name}_units"][:, 0] + rows.arrays[f"{name}_beyond"]
     places = np.c_[rows.arrays[f"{name}_series"], steps]

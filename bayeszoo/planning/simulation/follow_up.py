@@ -30,7 +30,9 @@ class FollowUp:
         self._model, self._entry, self._visits = model, entry, None
         known, observed = dict(design.formula.known), observed_columns(design.formula)
         if isinstance(given, str) and given in observed:
-            raise InputError(f"{given!r} is simulated, so follow_up needs a column of another name.")
+            raise InputError(
+                f"{given!r} is simulated, so follow_up needs a column of another name."
+            )
         if model.until is not None:
             self._visits = _visits(given)
             given = self._visits[-1]

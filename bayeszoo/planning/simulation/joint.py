@@ -1,6 +1,6 @@
 """Several responses, each drawn after those that predict it, with their noise and groups tied."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from bayeszoo.models.nonlinear.model import Curved
 from bayeszoo.models.unobserved import observed_columns
 from bayeszoo.planning.simulation.effects import covariance_root
 from bayeszoo.planning.simulation.generators import OneResponse, with_columns
+from bayeszoo.planning.simulation.pilots import learnt_by
 from bayeszoo.planning.simulation.possibility import CORRELATION, are_correlations, require_all
 from bayeszoo.planning.simulation.responses import Responses
 from bayeszoo.planning.simulation.truths import JointPilot, Pilot, Stated, Values
@@ -46,8 +47,10 @@ class SeveralResponses:
         self._across = [label for tie in self._ties for label in tie.labels]
         self.labels = [f"{x} | {k}" for k in model.responses for x in self._parts[k].labels]
         self.labels += self._across
-        self.moved = frozenset(f"{x} | {k}" for k, own in self._parts.items() for x in own.moved)
-        self._groups = {tie: self._groups_of(tie) for tie in self._ties if isinstance(tie, GroupTie)}
+        self.moved = frozenset(f"{x} | {k}" for k in self._parts for x in self._moved(k))
+        self._groups = {
+            tie: self._groups_of(tie) for tie in self._ties if isinstance(tie, GroupTie)
+        }
         self._correlations = self._checked(truth)
         self.table(self.draw(0, rng), 0, rng)
 
@@ -88,6 +91,12 @@ class SeveralResponses:
             noise = scores[k][responses.is_complete] if k in scores else None
             table = with_columns(table, responses.columns(draws[k], rng, given[k], noise))
         return table
+
+    def _moved(self, response: str) -> Collection[str]:
+        """A fit of a Joint learns its transforms again, and so may measure every label anew."""
+        part, truth = self._parts[response], self._truths[response]
+        is_measured_anew = isinstance(truth, Pilot) and learnt_by(truth.design).transforms
+        return part.labels if is_measured_anew else part.moved
 
     def _responses(self, response: str, table: pd.DataFrame) -> Responses:
         first = self._parts[response].responses

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.models.families.ordinal.unequal import EFFECTS, WithUnequalEffects
@@ -69,9 +70,9 @@ class Parameters:
         """As (study, component), over the rows."""
         columns, counts = self._membership_columns
         slopes, level = (self._shaped(k, values) for k in (f"{MEMBERSHIP}_coefficients", LOG_ODDS))
-        log_odds = np.pad(columns @ slopes + level[:, None], [(0, 0), (0, 0), (1, 0)])
-        shares = np.exp(log_odds - np.logaddexp.reduce(log_odds, axis=2, keepdims=True))
-        return np.average(shares, axis=1, weights=counts)
+        log_odds = (columns @ own + first for own, first in zip(slopes, level, strict=True))
+        shares = (softmax(np.pad(own, [(0, 0), (1, 0)]), axis=1) for own in log_odds)
+        return np.array([np.average(own, axis=0, weights=counts) for own in shares])
 
     @cached_property
     def _membership_columns(self) -> tuple[Array, Array]:

@@ -50,7 +50,9 @@ def _meaning(model: Model, design: Design) -> dict[str, Any]:
     if model.has(Property.LINEAR_PREDICTOR):
         parsed = Formula.of_model(model.formula, list(design.table), {}, model.known)
         parts = parsed.terms, parsed.offsets, parsed.calls
-        groups = [(g.effects.intercept, g.effects.terms, g.by, g.correlated) for g in parsed.groupings]
+        groups = [
+            (g.effects.intercept, g.effects.terms, g.by, g.correlated) for g in parsed.groupings
+        ]
         formula = parsed.response, parsed.intercept, *map(set, (*parts, groups))
     else:
         formula = "".join(model.formula.split())
@@ -60,7 +62,9 @@ def _meaning(model: Model, design: Design) -> dict[str, Any]:
     return {"family": type(plain), "formula": formula, "se": has_errors} | settings | own
 
 
-def read_as_in_pilot(model: Model, pilot: Pilot, frame: pd.DataFrame) -> tuple[Design, Rows, Design]:
+def read_as_in_pilot(
+    model: Model, pilot: Pilot, frame: pd.DataFrame
+) -> tuple[Design, Rows, Design]:
     """The pilot's design under this model's ways of recording, and the rows as it reads them.
 
     The last is a design of the rows with no terms, which says which of them are complete.
@@ -130,7 +134,9 @@ def moved_labels(parameters: Parameters, rows: Rows) -> set[str]:
         level = (f"{terms.prefix}Intercept", "cut", "by_cutpoint")
         moved.update(label for name in level for label in labels.get(name, ()))
         moved.update([parameter] if isinstance(outcome, CurveOutcome) and parameter else [])
-        slopes = np.reshape(labels.get(f"{terms.prefix}coefficients", []), (len(terms.labels) or 1, -1))
+        slopes = np.reshape(
+            labels.get(f"{terms.prefix}coefficients", []), (len(terms.labels) or 1, -1)
+        )
         affected = [set(term) for term in terms.formula.terms if shifted.intersection(term)]
         for term, span in zip(terms.formula.terms, terms.layout.term_columns, strict=True):
             if any(other.issuperset(term) for other in affected):

@@ -91,13 +91,17 @@ def are_correlations(matrices: Array, least: float = -ROUNDING) -> Array:
 
 def _rules(parameters: Parameters, variables: Values) -> Iterator[tuple[list[str], Array, str]]:
     outcome, labels = parameters.outcome, parameters.by_variable
-    if "cut" in labels:
-        yield labels["cut"], _rise(variables["cut"]), "each cutpoint must be above the one before"
     if isinstance(outcome, WithUnequalEffects):
-        effects = variables[EFFECTS]
-        z = np.unique(outcome.design.training.predictors[:, outcome.columns], axis=0)
-        holds = _rise(variables["cut"][:, None] - z @ effects).all(axis=1)
-        yield labels[EFFECTS], holds, "on some rows they put the cutpoints out of order"
+        ends = np.cumsum([len(own.columns) for own in outcome.corners])[:-1]
+        sets = zip(
+            outcome.corners, np.split(np.diff(variables[EFFECTS]), ends, axis=1), strict=True
+        )
+        narrowing = sum((own.points @ changes).max(axis=1) for own, changes in sets)
+        holds = (np.diff(variables["cut"]) > narrowing).all(axis=1)
+        yield labels["cut"] + labels[EFFECTS], holds, "on some rows the cutpoints are out of order"
+    elif "cut" in labels:
+        holds = (np.diff(variables["cut"]) > 0).all(axis=1)
+        yield labels["cut"], holds, "each cutpoint must be above the one before"
     for terms in outcome.design.all_terms.values():
         for span in terms.monotonic_columns:
             name = f"{terms.prefix}coefficients"
@@ -124,7 +128,3 @@ def _rules(parameters: Parameters, variables: Values) -> Iterator[tuple[list[str
         holds = (np.diff(means) >= -ROUNDING * np.abs(means).max()).all(axis=1)
         rule = "components are numbered by their mean response, from the lowest up"
         yield labels.get("Intercept") or labels["coefficients"], holds, rule
-
-
-def _rise(values: Array) -> Array:
-    return (np.diff(values) > 0).all(axis=-1)

@@ -141,7 +141,7 @@ class Responses:
     def _is_plain(self) -> bool:
         """Whether the classes are 0 and 1, or False and True, which are better as themselves."""
         assert self._classes is not None
-        return set(self._classes.categories) == {0, 1} and not self._classes.ordered
+        return self._classes.categories.tolist() == [0, 1] and not self._classes.ordered
 
     def _with_gaps(self, values: Any) -> Any:
         if self.is_complete.all():

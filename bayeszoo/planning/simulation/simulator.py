@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from bayeszoo.planning.simulation.generators import Generator, OneResponse
 from bayeszoo.planning.simulation.joint import SeveralResponses
 from bayeszoo.planning.simulation.pilots import learnt_by
 from bayeszoo.planning.simulation.truths import JointPilot, Pilot, Stated, Values, truth_from
+from bayeszoo.priors.prior import Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class Simulator:
         if not len(frame):
             raise InputError("There are no rows to simulate.")
         self._arguments = model, frame, truth, follow_up
+        self._held: dict[str, float] = {}
         self._generator: Generator
         if isinstance(model, Joint) and not isinstance(truth, Pilot):
             self._generator = SeveralResponses(model, frame, truth, follow_up)
@@ -60,25 +62,47 @@ class Simulator:
         self.labels = self._generator.labels
         self.learnt: State | None = learnt_by(truth.design) if isinstance(truth, Pilot) else None
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[type, tuple[Any, ...], dict[str, Any]]:
         """Graphs are built again where they are needed."""
-        return Simulator, self._arguments
+        return Simulator, self._arguments, {"_held": self._held}
+
+    @property
+    def described(self) -> dict[str, str]:
+        """By label, its true value or where that comes from, as text."""
+        truth = self._arguments[2]
+        if not isinstance(truth, Stated):
+            usual, given = dict.fromkeys(self.labels, "the pilot's posterior"), self._held
+            return usual | {label: f"{value:g}" for label, value in given.items()}
+        # A label that was left out has a default, or follows from the others and varies with them.
+        one, other = (self.truth(np.random.default_rng(seed)) for seed in range(2))
+        usual = {k: f"{v:g}" if v == other[k] else "what the others imply" for k, v in one.items()}
+        drawn = (k for k in self.labels if k not in self._held)
+        return usual | {
+            k: own.law().describe() for k in drawn if isinstance(own := truth.given.get(k), Prior)
+        }
+
+    def having(self, values: Mapping[str, float]) -> Self:
+        """With these labels at these values in every study, and the others drawn as they were."""
+        for label in values:
+            require_choice("label", label, self.labels)
+        other = object.__new__(type(self))  # a copy would go through `__reduce__`
+        vars(other).update(vars(self), _held=self._held | dict(values))
+        return other
 
     @computation
-    def values(self, rng: np.random.Generator) -> dict[str, float]:
-        """The `truth` of the study that the same random numbers give."""
-        return self._numbers(self._generator.draw(int(rng.integers(self._pilot_draws)), rng))
+    def truth(self, rng: np.random.Generator) -> dict[str, float]:
+        """That of the study which the same random numbers give."""
+        return self._numbers(self._draw(rng)[0])
 
     @computation
-    def study(self, rng: np.random.Generator, instead: Mapping[str, float] | None = None) -> Study:
-        """`instead` has values to take the place of some true ones."""
-        generator, position = self._generator, int(rng.integers(self._pilot_draws))
-        values = generator.draw(position, rng)
-        if instead:
-            for label in instead:
-                require_choice("label", label, self.labels)
-            values = generator.changed(values, instead)
-        return Study(generator.table(values, position, rng), self._numbers(values))
+    def study(self, rng: np.random.Generator) -> Study:
+        values, position = self._draw(rng)
+        return Study(self._generator.table(values, position, rng), self._numbers(values))
+
+    def _draw(self, rng: np.random.Generator) -> tuple[Values, int]:
+        position = int(rng.integers(self._pilot_draws))
+        values = self._generator.draw(position, rng)
+        return self._generator.changed(values, self._held) if self._held else values, position
 
     def _numbers(self, values: Values) -> dict[str, float]:
         moved = self._generator.moved

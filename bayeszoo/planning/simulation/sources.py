@@ -79,7 +79,10 @@ class _Stated(_OfRegression):
         if getattr(outcome.design.response, "on_hazard", False):
             self._baselines = baselines = StatedBaselines(parameters)
             baselines.require_stated(truth)
-            own, defaults = baselines.medians + baselines.shapes, dict.fromkeys(baselines.shapes, 1.0)
+            own, defaults = (
+                baselines.medians + baselines.shapes,
+                dict.fromkeys(baselines.shapes, 1.0),
+            )
             self.labels = [label for label in self.labels if label not in baselines.replaced] + own
             self._bounds |= dict.fromkeys(own, POSITIVE)
         self._truth = truth = Stated(defaults | dict(truth.given), truth.ending)

@@ -45,7 +45,9 @@ class Stated:
         known, covered = set(labels), {*self.given, *optional}
         for label in self.given:
             if label not in known:
-                raise unknown("label in truth:", label + self.ending, (k + self.ending for k in labels))
+                raise unknown(
+                    "label in truth:", label + self.ending, (k + self.ending for k in labels)
+                )
         if missing := [k + self.ending for k in labels if k not in covered]:
             raise InputError(
                 f"truth has no value for {listing(missing, 30)}. It needs one for each label of "

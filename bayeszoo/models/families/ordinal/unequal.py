@@ -38,7 +38,6 @@ from bayeszoo.models.families.ordinal.outcome import WithCutpoints
 from bayeszoo.models.regression.predictor import RegressionPredictor
 from bayeszoo.models.regression.resolving import LatentTerms
 from bayeszoo.observation.base import Parameters
-from bayeszoo.predictor import Predictor
 
 EFFECTS = "by_cutpoint"
 # Saved fits do not record this standard deviation, so it is part of the format.
