@@ -80,7 +80,7 @@ class GaussianProcess(Model):
         design = self._design(
             data,
             saved,
-            response=lambda label, _: Continuous(label),
+            response=_continuous,
             reserved=("sigma", "amplitude", "length", "period", "value"),
         )
         design.require_columns_alone("GaussianProcess", response=True)
@@ -275,3 +275,7 @@ class GaussianProcess(Model):
         coefficients = slopes.declare("coefficients", dims="term")
         pm.Deterministic("Intercept", at_means - pm.Data("means", design.means) @ coefficients)
         return pm.gp.mean.Linear(coefficients, at_means)
+
+
+def _continuous(label: str, values: object) -> Continuous:
+    return Continuous(label)
