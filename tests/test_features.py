@@ -141,6 +141,8 @@ REFUSED = {
     | _NOT_COMPLETE
     | _NOT_INDEPENDENT
     | {"rules out Quantile": "working_likelihood", r"known exactly.* me\(": "me me_groups"},
+    "simulate": {"rules out Quantile": "working_likelihood"},
+    "simulate, pilot": {"rules out Quantile": "working_likelihood"},
     "calibrate": _NOT_TRUE | _NOT_COMPLETE,
     "compare_samplers": _NOT_COMPLETE,
     "mle": {"rules out Mixture": "mixture"} | _NOT_FIXED | _NOT_COMPLETE,
@@ -249,6 +251,11 @@ def _mediation(case):
     )
 
 
+def _simulated(case, truth):
+    table = bz.simulate(case.first_part, TABLE.fillna(0), truth, seed=1)
+    return case.first_part.design(table).training.response
+
+
 def _sound(text):
     assert not re.search(r"\b(nan|inf)\b", text)
     return len(text)
@@ -312,6 +319,9 @@ CALLS = {
     "tune": lambda c: bz.tune(c.model, TABLE, {"baseline": [None]}, folds=0.3, **QUICK).table,
     "as_estimator": _estimator,
     "prior_predictive": lambda c: bz.prior_predictive(c.model, TABLE, draws=2, seed=1).draws,
+    # These few rows send the length of gp() to millions.
+    "simulate": lambda c: _simulated(c, c.fit.draws().median().clip(upper=99)),
+    "simulate, pilot": lambda c: _simulated(c, c.fit),
     "calibrate": lambda c: bz.calibrate(c.model, TABLE, simulations=10, **QUICK).ranks,
     "compare_samplers": lambda c: bz.compare_samplers(
         c.model, TABLE, samplers=[Laplace()], **SIZES
@@ -462,6 +472,7 @@ REFUSED_TO_TREES = {
     "contrasts, standardised": "as in Linear and Robust",
     "bayes_factor, null": "needs a regression",
     "mle": "takes a regression",
+    "simulate": "must be a pilot's fit",
     **dict.fromkeys(
         ["log_evidence", "bayes_factor", "prior_predictive", "calibrate"], "their prior"
     ),

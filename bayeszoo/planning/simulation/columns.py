@@ -23,7 +23,7 @@ _INVERSES: dict[str | None, Step] = {
     "log10": lambda v: 10.0**v,
     "log1p": np.expm1,
     "exp": np.log,
-    "sqrt": lambda v: np.square(v) * np.where(v < 0, np.nan, 1),
+    "sqrt": lambda v: _unsigned(v) ** 2,
     "tanh": np.arctanh,
 }
 # From a result v and the other operand k: the unknown on the left, and on the right.
@@ -32,7 +32,7 @@ _OPERANDS: dict[type[ast.AST], tuple[Callable[[Any, Any], Any], ...]] = {
     ast.Sub: (lambda v, k: v + k, lambda v, k: k - v),
     ast.Mult: (lambda v, k: v / k, lambda v, k: v / k),
     ast.Div: (lambda v, k: v * k, lambda v, k: k / v),
-    ast.Pow: (lambda v, k: (v * np.where(v < 0, np.nan, 1)) ** (1 / k), None),  # type: ignore[dict-item]
+    ast.Pow: (lambda v, k: _unsigned(v) ** (1 / k), lambda v, k: np.log(v) / np.log(k)),
 }
 
 
@@ -88,13 +88,19 @@ class Solved:
             case ast.BinOp(left, operator, right) if type(operator) in _OPERANDS:
                 sides = [*map(Expression.of, (left, right))]
                 has_it = [self.column in side.columns for side in sides]
-                if not all(has_it) and (undo := _OPERANDS[type(operator)][has_it[1]]):
+                if not all(has_it):
+                    undo = _OPERANDS[type(operator)][has_it[1]]
                     other = sides[has_it[0]].evaluate(self._known, {})
                     return lambda v: undo(v, other), sides[has_it[1]]
         raise InputError(
             f"A simulated {self._label} does not say what {self.column!r} is. Write the formula "
             "with a column that holds that value itself."
         )
+
+
+def _unsigned(values: Array) -> Array:
+    """NaN for a negative number, which no root gives."""
+    return np.where(values < 0, np.nan, values)
 
 
 def _where_equal(is_equal: Array, value: str | float) -> Array:

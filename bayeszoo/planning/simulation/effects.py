@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
+from bayeszoo.errors import InputError
 from bayeszoo.graphs.graph import random_function
 from bayeszoo.planning.simulation.truths import Values
 from bayeszoo.terms.areas.term import AreaEffects
@@ -39,9 +40,7 @@ def drawn_anew(
             f"{name}_series": series + rng.integers(2**40)
         }
     if isinstance(term, Field) and draw[f"{name}_sd"].any():
-        return _field_sampler(term)(rng, *(own[0] for own in term.theta(draw).values()))[0][
-            None
-        ], {}
+        return _of_field(term, draw, rng), {}
     factor = np.kron(np.diag(draw[f"{name}_sd"].ravel()), term.class_factor)
     return rng.standard_normal((1, len(term.units), term.width)) @ factor.T, {}
 
@@ -79,6 +78,17 @@ def _of_series(
     zeros = np.zeros(len(rows), int)
     arrays = {"units": units.reshape(-1, 1), "series": zeros, "beyond": zeros}
     return values[None], {f"{name}_{part}": array for part, array in arrays.items()}
+
+
+def _of_field(term: Field, draw: Values, rng: np.random.Generator) -> Array:
+    theta = {key: float(own[0]) for key, own in term.theta(draw).items()}
+    try:
+        return _field_sampler(term)(rng, *theta.values())[0][None]
+    except np.linalg.LinAlgError:
+        values = " and ".join(f"{key} = {value:.4g}" for key, value in theta.items())
+        raise InputError(
+            f"{term.title} cannot be drawn at so extreme a truth as {values}."
+        ) from None
 
 
 @lru_cache(8)

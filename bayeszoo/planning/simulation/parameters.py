@@ -42,7 +42,18 @@ class Parameters:
         return list(self.implied_by({label: np.ones(1) for label in self.labels}))
 
     def implied_by(self, values: Values) -> Values:
-        return dict(self._implied_by(values))
+        return self.sums_of(values) | dict(self._averages_of(values))
+
+    def sums_of(self, values: Values) -> Values:
+        """Those of them that are linear in the others, and so hold of a summary's means too."""
+        outcome = self.outcome
+        if isinstance(outcome, WithUnequalEffects):
+            names = (outcome.design.labels[column] for column in outcome.columns)
+            return dict(zip(names, self._shaped(EFFECTS, values).mean(axis=2).T, strict=True))
+        if isinstance(outcome, MixtureOutcome) and not outcome.shares_vary:
+            *others, last = self.by_variable[SHARE]
+            return {last: 1 - np.sum([values[label] for label in others], axis=0)}
+        return {}
 
     def variables(self, values: Values) -> Values:
         """From a value for every label. The coefficients of latent terms are not among them."""
@@ -53,18 +64,12 @@ class Parameters:
             found[higher_order.PARTIAL] = partial_autocorrelations(found["rho"])
         return found
 
-    def _implied_by(self, values: Values) -> Iterator[tuple[str, Array]]:
+    def _averages_of(self, values: Values) -> Iterator[tuple[str, Array]]:
         outcome, labels = self.outcome, self.by_variable
         if unstructured.SD in labels and "sigma" in labels:
             yield "sigma", np.exp(np.log(self._shaped(unstructured.SD, values)).mean(axis=1))
-        if isinstance(outcome, WithUnequalEffects):
-            names = (outcome.design.labels[column] for column in outcome.columns)
-            yield from zip(names, self._shaped(EFFECTS, values).mean(axis=2).T, strict=True)
         if isinstance(outcome, MixtureOutcome) and outcome.shares_vary:
             yield from zip(labels[SHARE], self._mean_shares(values).T, strict=True)
-        elif isinstance(outcome, MixtureOutcome):
-            *others, last = labels[SHARE]
-            yield last, 1 - np.sum([values[label] for label in others], axis=0)
 
     def _mean_shares(self, values: Values) -> Array:
         """As (study, component), over the rows."""

@@ -56,7 +56,7 @@ def _meaning(model: Model, design: Design) -> dict[str, Any]:
         formula = parsed.response, parsed.intercept, *map(set, (*parts, groups))
     else:
         formula = "".join(model.formula.split())
-    own = {k: plain.fixed.get(k) for k in plain.own_settings}
+    own: dict[str, Any] = {k: plain.fixed.get(k) for k in plain.own_settings}
     own |= {k: (read_tokens(v), plain.label_ending(k)) for k, v in plain.parameter_formulas.items()}
     has_errors = "se" in model.known
     return {"family": type(plain), "formula": formula, "se": has_errors} | settings | own

@@ -16,8 +16,8 @@ from bayeszoo.planning.simulation.truths import Pilot, Stated, Values
 
 # Priors are tried on so many studies at the start, so that what they may give is refused then.
 TRIED = 200
-# A stated value may be this far from what the others imply, as a rounded or a mean one is.
-AGREEMENT = 0.02
+# A stated value may be this far from what the others imply, as a rounded one is.
+AGREEMENT = 0.011
 
 
 class Source(ABC):
@@ -108,16 +108,16 @@ class _Stated(_OfRegression):
     @np.errstate(invalid="ignore", divide="ignore")
     def _checked_draws(self, count: int, rng: np.random.Generator) -> Values:
         values = self._truth.draw(self.labels, count, rng)
-        implied = self._parameters.implied_by(values)
-        for label in implied.keys() & values.keys():
-            margin = AGREEMENT * np.maximum(np.abs(implied[label]), label != "sigma")
-            if (apart := np.abs(values[label] - implied[label]) > margin).any():
+        for label, total in self._parameters.sums_of(values).items():
+            stated = values.get(label, total)
+            if (apart := ~np.isclose(stated, total, AGREEMENT, AGREEMENT)).any():
                 raise InputError(
-                    f"The other values in truth make {label!r} {implied[label][apart][0]:.4g}, "
-                    f"and not {values[label][apart][0]:.4g}. Correct them, or leave it out."
+                    f"The other values in truth make {label!r} {total[apart][0]:.4g}, and not "
+                    f"{stated[apart][0]:.4g}. Correct them, or leave it out."
                 )
-        require_possible(self._parameters, self._variables(values | implied))
-        return values | implied
+        values |= self._parameters.implied_by(values)
+        require_possible(self._parameters, self._variables(values))
+        return values
 
 
 class _Piloted(_OfRegression):
