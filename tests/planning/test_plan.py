@@ -175,7 +175,10 @@ def test_a_dask_cluster_gives_the_same_result():
 
     options = {"model": LOGISTIC, "truth": RARE | {"Intercept": 0}, "simulations": 4}
     settings = {"threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=1, processes=True, **settings) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=1, processes=True, **settings) as cluster,
+        Client(cluster) as client,
+    ):
         with joblib.parallel_config(backend="dask"):
             found = planned(**options, cores=None)
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
