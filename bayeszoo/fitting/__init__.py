@@ -6,6 +6,7 @@ import pandas as pd
 import pymc as pm
 
 from bayeszoo._support.process_settings import computation
+from bayeszoo.data.state import State
 from bayeszoo.errors import InputError
 from bayeszoo.fitting.base import BaseFit, heading, inside, subject
 from bayeszoo.fitting.formula import Fit, posterior_of
@@ -95,9 +96,11 @@ def fit(
     return result
 
 
-def fit_to_table(model: Model | Joint, data: object, options: Options) -> Fit | JointFit:
-    """As `fit`, for a caller that reads the verdict itself, and so needs no warning."""
+def fit_to_table(
+    model: Model | Joint, data: object, options: Options, learnt: State | None = None
+) -> Fit | JointFit:
+    """As `fit`, with no warning. What was `learnt` from another table fixes the transforms."""
     if isinstance(model, Joint):
         return JointFit(JointPosterior.sample(model, design_jointly(model, data), options))
-    design = design_for(model, data)
+    design = design_for(model, data) if learnt is None else model.design(data, learnt)
     return Fit(sample_posterior(model, design, design.training, options))

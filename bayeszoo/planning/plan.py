@@ -127,7 +127,7 @@ def plan(
         level=rule.level,
         quantity=rule.quantity,
         prob=prob,
-        truth={label: f"{value:.6g}" for label, value in largest.truth(0).items()},
+        truth=largest.simulator.described,
         null=tuple(dict.fromkeys(scenario for scenario, _ in under_null)),
         simulations=int(simulations),
         seed=options.seed,

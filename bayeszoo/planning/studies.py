@@ -56,7 +56,7 @@ class Studies:
 
     def truth(self, number: int) -> dict[str, float]:
         """Before any label is solved for."""
-        return self.simulator.study(self._rng(number)).truth
+        return self.simulator.truth(self._rng(number))
 
     def study(self, number: int) -> Study:
         simulator = self.simulator
@@ -66,7 +66,8 @@ class Studies:
 
     def posterior(self, study: Study, number: int) -> Posterior:
         options = replace(self.options, seed=self._seed_of_fit(number))
-        posterior: Posterior = inside(fit_to_table(self.model, study.table, options))
+        fit = fit_to_table(self.model, study.table, options, self.simulator.learnt)
+        posterior: Posterior = inside(fit)
         return posterior
 
     @computation

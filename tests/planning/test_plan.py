@@ -174,7 +174,7 @@ def test_a_dask_cluster_gives_the_same_result():
     from distributed import Client, LocalCluster
 
     options = {"model": LOGISTIC, "truth": RARE | {"Intercept": 0}, "simulations": 4}
-    settings = {"threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(n_workers=1, processes=True, **settings) as cluster,
         Client(cluster) as client,
