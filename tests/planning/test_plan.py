@@ -176,7 +176,7 @@ def test_a_dask_cluster_gives_the_same_result():
     options = {"model": LOGISTIC, "truth": RARE | {"Intercept": 0}, "simulations": 4}
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
-        LocalCluster(n_workers=1, processes=True, **settings) as cluster,
+        LocalCluster(n_workers=2, processes=True, **settings) as cluster,
         Client(cluster) as client,
     ):
         with joblib.parallel_config(backend="dask"):
