@@ -51,7 +51,7 @@ class Splits:
             self.groups = groups
         rows = next(iter(candidates.rows.values()))
         strata = rows.response if stratify and candidates.classes else None
-        tests = _random_rows(folds, len(every), strata, groups, seed)
+        tests = random_rows(folds, len(every), strata, groups, seed)
         self.pairs = [(np.setdiff1d(every, test), test) for test in tests]
 
     def _blocks(self, candidates: Candidates, folds: Folds) -> Array | None:
@@ -86,7 +86,7 @@ class Splits:
         self.notes.append(note)
 
 
-def _random_rows(
+def random_rows(
     folds: Folds, count: int, strata: Array | None, groups: Array | None, seed: int
 ) -> list[Array]:
     """Positions, for a number of folds, one holdout of this share, or `"loo"`."""
@@ -101,7 +101,7 @@ def _random_rows(
 
 
 def _later_rows(folds: Folds, times: Array) -> list[Array]:
-    """As `_random_rows`, for stretches of time that each follow all the rows trained on.
+    """As `random_rows`, for stretches of time that each follow all the rows trained on.
 
     So many folds are the last of one more stretches. `"loo"` takes each time of the later half.
     """
