@@ -102,6 +102,8 @@ from .selection.factor import BayesFactor as BayesFactor
 from .selection.model_comparison import ModelComparison as ModelComparison
 from .selection.model_comparison import compare_models as compare_models
 from .selection.nulls.result import NullTest as NullTest
+from .selection.projection.result import Selection as Selection
+from .selection.projection.selecting import select as select
 from .selection.resampling import Bootstrap as Bootstrap
 from .selection.resampling import bootstrap as bootstrap
 from .selection.scores import score as score

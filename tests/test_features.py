@@ -145,6 +145,17 @@ REFUSED = {
     "simulate, pilot": {"rules out Quantile": "working_likelihood"},
     "calibrate": _NOT_TRUE | _NOT_COMPLETE,
     "compare_samplers": _NOT_COMPLETE,
+    "select": _NOT_COMPLETE
+    | _NOT_INDEPENDENT
+    | {
+        "projects only slopes, smooths and group terms": "car gp latent_ar rw",
+        r"known exactly.* me\(": "me me_groups",
+        "rules out one for sigma": "second_formula",
+        "simply draws from the family's": "censoring truncation zeros survival strata causes",
+        "no projection for the likelihood": "working_likelihood unequal",
+        "rules out Mixture": "mixture",
+        "and not a curve": "curve",
+    },
     "mle": {"rules out Mixture": "mixture"} | _NOT_FIXED | _NOT_COMPLETE,
     "ols": _NO_SETTING | _NOT_FIXED | _NOT_INDEPENDENT,
     "best_subset": _NO_SETTING | _NOT_FIXED | _NOT_INDEPENDENT,
@@ -316,6 +327,7 @@ CALLS = {
     "bayes_factor": lambda c: bz.bayes_factor(c.fit, c.fit).log_value,
     "bayes_factor, null": lambda c: bz.bayes_factor(c.fit, null="x").log_value,
     "cross_validate": lambda c: bz.cross_validate(c.model, TABLE, folds=0.3, **QUICK).table,
+    "select": lambda c: bz.select(c.fit, folds=2).table,
     "tune": lambda c: bz.tune(c.model, TABLE, {"baseline": [None]}, folds=0.3, **QUICK).table,
     "as_estimator": _estimator,
     "prior_predictive": lambda c: bz.prior_predictive(c.model, TABLE, draws=2, seed=1).draws,
@@ -337,7 +349,7 @@ TAKE_NO_MODEL = """
     MetropolisHastingsStep InputError VerdictWarning Fit.idata Fit.model Fit.sampler Fit.seed
     BaselineFit BayesFactor Bootstrap Calibration Classification CrossValidation Evidence Finding
     Fit LeastSquares Loo MaximumLikelihood ModelComparison PriorCheck PyMCFit SamplerComparison
-    Joint JointFit NullTest Sensitivity Subsets Tuning Verdict target
+    Joint JointFit NullTest Selection Sensitivity Subsets Tuning Verdict target
 """
 
 
@@ -443,7 +455,7 @@ def undeclared():
     [
         *("Fit.summary, robust", "Fit.map", "Fit.loo", "compare_models", "log_evidence"),
         *("bayes_factor", "cross_validate", "tune", "calibrate", "mle", "ols", "best_subset"),
-        "Baseline",
+        *("Baseline", "select"),
     ],
 )
 def test_a_term_that_declares_nothing_is_refused(call, undeclared):
@@ -473,6 +485,7 @@ REFUSED_TO_TREES = {
     "bayes_factor, null": "needs a regression",
     "mle": "takes a regression",
     "simulate": "must be a pilot's fit",
+    "select": "needs a regression",
     **dict.fromkeys(
         ["log_evidence", "bayes_factor", "prior_predictive", "calibrate"], "their prior"
     ),

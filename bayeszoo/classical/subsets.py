@@ -51,6 +51,7 @@ def best_subset(
     """Rank every subset of a formula's terms, all on the rows that are complete for the whole.
 
     A factor enters with all its levels, and an interaction only with the terms that it contains.
+    For a Bayesian fit, other families or more terms, use `select`.
 
     Args:
         formula: The largest model, with an intercept and at most 16 terms.
@@ -77,7 +78,7 @@ def best_subset(
     design = design_for(Linear(formula), data)
     if len(design.formula.terms) > MAX_TERMS or not design.formula.intercept:
         raise InputError(
-            f"best_subset needs an intercept and at most {MAX_TERMS} terms. For more, use Lasso."
+            f"best_subset needs an intercept and at most {MAX_TERMS} terms. For more, use select."
         )
     full, rows = LeastSquares(design), design.training
     centred = np.c_[rows.predictors, rows.response - rows.offset]

@@ -225,6 +225,16 @@ def parser() -> argparse.ArgumentParser:
     _add_sampling(validate)
     _add_format(validate)
 
+    select = command("select", "find the fewest of a saved fit's terms that predict as well")
+    select.add_argument("saved", metavar="FIT", help=FIT_HELP)
+    select.add_argument("--keep", action="append", metavar="TERM", help="a term that always stays")
+    select.add_argument("--max-terms", type=int, help="how many terms to add")
+    select.add_argument("--folds", type=int, help="how many times to refit and search anew")
+    select.add_argument("--groups", metavar="COLUMN", help="keep each group within one fold")
+    select.add_argument("--seed", type=int, help="for the folds; by default, the fit's")
+    select.add_argument("--cores", type=int, help="the most processes to use")
+    _add_format(select)
+
     _add_format(command("models", "list the models and their settings"))
     return root
 

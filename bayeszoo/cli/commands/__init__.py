@@ -16,6 +16,7 @@ from bayeszoo.cli.commands.comparisons import (
     compare_models,
     compare_samplers,
     cross_validate,
+    select,
 )
 from bayeszoo.cli.commands.fits import fit, models, predict, report
 from bayeszoo.cli.commands.paper import methods, table
@@ -35,6 +36,7 @@ __all__ = [
     "models",
     "predict",
     "report",
+    "select",
     "sensitivity",
     "table",
 ]

@@ -9,6 +9,7 @@ from bayeszoo.cli.commands.inputs import (
     READING,
     SAMPLING,
     by_name,
+    caught,
     model_named,
     only,
     table_for,
@@ -87,6 +88,17 @@ def cross_validate(data: str, formula: str, **options: Any) -> bool:
         candidates[f"{name} (baseline)"] = bz.Baseline(formula, name, **repairs)
     chosen = only(options, "folds", "groups", "metric", *SAMPLING)
     result = bz.cross_validate(candidates, table, **chosen)
+    print_table(result.table, **only(options, "format"))
+    note(*result.notes)
+    return result.ok
+
+
+def select(saved: str, **options: Any) -> bool:
+    fit: Any = bz.load(saved)
+    with caught(record=True):  # the notes say it
+        result = bz.select(
+            fit, **only(options, "keep", "max_terms", "folds", "groups", "seed", "cores")
+        )
     print_table(result.table, **only(options, "format"))
     note(*result.notes)
     return result.ok

@@ -1,0 +1,1 @@
+"""Projection-predictive selection of terms (Piironen, Paasiniemi and Vehtari 2020)."""
