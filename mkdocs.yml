@@ -29,6 +29,7 @@ nav:
   - mixtures.md
   - bart.md
   - shrinkage.md
+  - selection.md
   - time-series.md
   - dependence.md
   - maps-and-series.md

@@ -40,7 +40,6 @@ NEEDS = (
     | Property.ONE_COMPONENT
     | Property.INDEPENDENT_ROWS
     | Property.PLAIN_LIKELIHOOD
-    | Property.EXACT_PREDICTORS
     | Property.COMPLETE_TABLE
 )
 INSTEAD = "Compare a few formulas with bz.compare_models or bz.cross_validate."
@@ -125,6 +124,7 @@ def select(
 
 
 def _projectable(posterior: FormulaPosterior) -> Outcome:
+    posterior.require("select", Property.EXACT_PREDICTORS, INSTEAD)
     posterior.require("select", NEEDS, INSTEAD)
     outcome = posterior.outcome
     assert outcome
