@@ -141,6 +141,12 @@ REFUSED = {
     | _NOT_COMPLETE
     | _NOT_INDEPENDENT
     | {"rules out Quantile": "working_likelihood", r"known exactly.* me\(": "me me_groups"},
+    # tests/checks/test_before_data.py gives them their priors.
+    "prior_predictive, no response": {
+        "Some priors are defaults": all_but("joint", "unequal", "curve"),
+        "must know its classes": "unequal",
+        "Pick one": "joint",
+    },
     "simulate": {"rules out Quantile": "working_likelihood"},
     "simulate, pilot": {"rules out Quantile": "working_likelihood"},
     "calibrate": _NOT_TRUE | _NOT_COMPLETE,
@@ -262,6 +268,10 @@ def _mediation(case):
     )
 
 
+def _before_any(case):
+    return TABLE.drop(columns=case.first_part.formula.split()[0])
+
+
 def _simulated(case, truth):
     table = bz.simulate(case.first_part, TABLE.fillna(0), truth, seed=1)
     return case.first_part.design(table).training.response
@@ -332,6 +342,9 @@ CALLS = {
     "as_estimator": _estimator,
     "prior_predictive": lambda c: bz.prior_predictive(c.model, TABLE, draws=2, seed=1).draws,
     # These few rows send the length of gp() to millions.
+    "prior_predictive, no response": lambda c: (
+        bz.prior_predictive(c.model, _before_any(c), draws=2, seed=1).table
+    ),
     "simulate": lambda c: _simulated(c, c.fit.draws().median().clip(upper=99)),
     "simulate, pilot": lambda c: _simulated(c, c.fit),
     "calibrate": lambda c: bz.calibrate(c.model, TABLE, simulations=10, **QUICK).ranks,
@@ -484,6 +497,7 @@ REFUSED_TO_TREES = {
     "contrasts, standardised": "as in Linear and Robust",
     "bayes_factor, null": "needs a regression",
     "mle": "takes a regression",
+    "prior_predictive, no response": "Only a regression",
     "simulate": "must be a pilot's fit",
     "select": "needs a regression",
     **dict.fromkeys(

@@ -39,6 +39,16 @@ def check_statistics(
     return pd.DataFrame.from_dict(records, "index", columns=columns).rename_axis("statistic")
 
 
+def simulated_statistics(simulated: Array, response: Response) -> pd.DataFrame:
+    """Each statistic's `median` over the simulated tables, and its central 95%."""
+    records = {
+        name: np.quantile(statistic(simulated).astype(float), [0.5, 0.025, 0.975])
+        for name, statistic in response.statistics.items()
+    }
+    columns = ["median", "lower", "upper"]
+    return pd.DataFrame.from_dict(records, "index", columns=columns).rename_axis("statistic")
+
+
 @dataclass(frozen=True, eq=False)
 class PredictiveCheck:
     """Observed values beside those that a model simulates, which are (draw, value)."""

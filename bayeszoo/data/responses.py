@@ -321,6 +321,12 @@ class Classes(Response):
             return self.levels.index(level)
         raise unknown(f"{role} of {self.label!r}:", level, self.names)
 
+    def counts(self, rows: Rows, weights: Array | None = None) -> Array:
+        """How many rows each class has, which is NaN until they are observed."""
+        if np.isnan(rows.response).any():
+            return np.full(len(self.levels), np.nan)
+        return np.bincount(rows.response, weights, len(self.levels))
+
     def starting_with(self, level: object, role: str) -> "Classes":
         first = self.position(level, role)
         others = self.levels[:first] + self.levels[first + 1 :]

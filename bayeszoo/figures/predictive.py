@@ -82,7 +82,44 @@ def prior_spread(response: Response, observed: Array, simulated: Array) -> Figur
     return figure
 
 
-def _cumulative(response: Response, observed: Array, simulated: Array, source: str) -> Figure:
+def prior_alone(response: Response, simulated: Array) -> Figure:
+    """With nothing observed: some of the simulated tables, and all of them pooled."""
+    if isinstance(response, Classes):
+        return _class_shares(response, simulated)
+    pooled = np.quantile(simulated, np.linspace(0, 1, 1001)[1:-1], method="nearest")
+    figure = _cumulative(response, pooled, simulated[:60], "one simulated table", "all tables")
+    # The tails of a wide prior would leave the rest no more than a line.
+    (axis,), (low, high) = figure.axes, pooled[[4, -5]]
+    if isinstance(response, Counts) and high > MAX_ROOTOGRAM_COUNT:
+        axis.set_xscale("symlog", linthresh=1)
+    elif low > 0 and high > 100 * low:
+        axis.set_xscale("log")
+    if low < high:
+        scale = axis.xaxis.get_transform()
+        ends = scale.transform(np.array([low, high], float))
+        axis.set_xlim(scale.inverted().transform(ends + np.ptp(ends) * np.array([-0.04, 0.04])))
+    return figure
+
+
+def _class_shares(response: Classes, simulated: Array) -> Figure:
+    figure, (axis,) = panels(height=3.0)
+    codes = np.arange(len(response.levels))
+    shares = [(simulated == code).mean(axis=1) for code in codes]
+    ends = np.quantile(shares, [0.025, 0.975, 0.25, 0.75, 0.5], axis=1)
+    size = min(10, 220 / len(codes))
+    wide = axis.vlines(codes, *ends[:2], color=BLUE, alpha=0.3, linewidth=size)
+    narrow = axis.vlines(codes, *ends[2:4], color=BLUE, linewidth=size)
+    (middle,) = axis.plot(codes, ends[4], "_", color=INK, markersize=2 * size, markeredgewidth=2)
+    axis.set(xlabel=wrapped(response.label, 70), ylabel="share of rows", ylim=(0, 1))
+    axis.set_xticks(codes, [plain(name, 14) for name in response.names])
+    axis.set_xlim(-0.5, codes[-1] + 0.5)
+    legend(figure, {"95% of simulated tables": wide, "half of them": narrow, "median": middle})
+    return figure
+
+
+def _cumulative(
+    response: Response, observed: Array, simulated: Array, source: str, bold: str = "observed"
+) -> Figure:
     figure, (axis,) = panels(height=3.0)
     # Not with `compress`, which puts a step of tied values at the height of its first.
     for values in simulated:
@@ -91,7 +128,7 @@ def _cumulative(response: Response, observed: Array, simulated: Array, source: s
     axis.set(xlabel=wrapped(response.label, 70), ylabel="share of rows at or below")
     if isinstance(response, Classes):
         axis.set_xticks(range(len(response.levels)), [plain(name, 14) for name in response.names])
-    legend(figure, {"observed": seen, source: BLUE})
+    legend(figure, {bold: seen, source: BLUE})
     return figure
 
 

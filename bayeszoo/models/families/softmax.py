@@ -121,7 +121,7 @@ class Softmax(Regression):
         return ReferenceLogit.dist([eta])
 
     def default_intercept(self, design: Design, spread: float) -> ResolvedPrior:
-        log_counts = np.log(np.bincount(design.training.response))
+        log_counts = np.log(design.classes.counts(design.training))
         return ResolvedPrior(
             Contrasts, {"mu": log_counts[1:] - log_counts[0], "sigma": PRIOR_WIDTH}
         )

@@ -76,7 +76,8 @@ class Noise:
         step = float(np.quantile(np.diff(distinct), STEP_QUANTILE)) if is_tied else 0.0
         spread = spreads(family, design).scales
         weight, power = (float(np.mean(noise.weight)), noise.power) if noise else (1.0, 2.0)
-        return cls(name, weight, power, spread, max(step / 2, LEAST * spread))
+        # In this order, the floor is NaN while no response is observed, and so cuts nothing.
+        return cls(name, weight, power, spread, max(LEAST * spread, step / 2))
 
     def size(self, parameter: Array) -> Array:
         return np.sqrt(self.weight * parameter**self.power)

@@ -12,6 +12,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.hazards.baselines import STRATUM, TimesByBaseline
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import cause_in_words
+from bayeszoo.errors import InputError
 from bayeszoo.graphs.graph import Tensor
 from bayeszoo.graphs.problem import Reparameterisation
 from bayeszoo.models.regression.family import Family
@@ -144,6 +145,11 @@ class BaselinesOutcome(Outcome):
         if strata and len(strata.levels) > 1 and (given or self.family.shrinkage):
             given = dict(given or {}) if isinstance(given, Mapping | None) else {OTHERS: given}
             names = (strata.label, strata.call.arguments[0].label, strata.by.label)
-            wide = Prior("Normal", mu=0.0, sigma=2 * PRIOR_WIDTH * spread)
-            given[strata.by.label] = next((given.pop(k) for k in names if k in given), wide)
+            own = next((given.pop(k) for k in names if k in given), None)
+            if own is None and np.isnan(spread):
+                raise InputError(
+                    f"The default prior of {strata.label} takes its scale from the response. With "
+                    f"none, give it by name: coefficients={{{strata.label!r}: prior, '.': prior}}."
+                )
+            given[strata.by.label] = own or Prior("Normal", mu=0.0, sigma=2 * PRIOR_WIDTH * spread)
         return super()._slopes(spread, given)

@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from bayeszoo.data.design import Design
 from bayeszoo.data.times import causes_of
+from bayeszoo.models.base import Model
 from bayeszoo.models.families.ordinal.unequal import WithUnequalEffects
 from bayeszoo.models.regression.family import Family
+from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.models.regression.resolving import split_by_ending
 from bayeszoo.models.survival.outcome import for_cause
 from bayeszoo.posterior.fitted import FormulaPosterior
@@ -48,7 +51,8 @@ class PriorSentences:
         )
 
     def __iter__(self) -> Iterator[str]:
-        described, chosen = self._model.describe_priors(self._design), self._chosen()
+        described = self._model.describe_priors(self._design)
+        chosen = given_labels(self._model, self._design, self._outcome)
         fixed = {k: text for k, text in described.items() if text.startswith("fixed at")}
         free = {k: text for k, text in described.items() if k not in fixed}
         if fixed:
@@ -86,52 +90,53 @@ class PriorSentences:
             lines.append(f"{law} for {_together(names)}{where}")
         return listed(lines, 20, ";")
 
-    def _chosen(self) -> set[str]:
-        """The labels whose priors the user gave."""
-        settings = self._model.settings
-        chosen = {name for name, value in settings.items() if isinstance(value, Prior)}
-        if (outcome := self._outcome) is None:
-            return chosen
-        family, labels = outcome.family, outcome.labels
-        chosen |= set(settings.get("parameters", ()))
-        chosen |= set(labels.get("scale", ()) if "scale" in chosen else ())
-        of_causes = family.parameter_formulas if causes_of(self._design.response) else ()
-        for name in ("Intercept", *(f"{k}_Intercept" for k in of_causes)):
-            chosen |= set(labels.get(name, ()) if family.intercept else ())
-        if isinstance(family.coefficients, Mapping):  # which may name another formula's intercept
-            chosen |= set(family.coefficients)
-        if family.shrinkage and family.shrinkage.tau is not None:
-            chosen.add("tau")
-        for owner, part in [(None, outcome.priors), *outcome.priors.formulas.items()]:
-            slopes = np.array(labels.get(part.slopes.name, ()), object)
-            chosen |= set(np.delete(slopes, part.slopes.defaulted))
-            chosen -= {slopes[i] for i in self._default_steps(family, owner)}
-            for term in part.latent:
-                deviations, *correlations = term.labels.values()
-                if family.sd:
-                    chosen |= set(family.sd if isinstance(family.sd, Mapping) else deviations)
-                chosen |= {
-                    label for own in correlations for label in own if family.cor and term.lkj_eta
-                }
-        return chosen
 
-    def _default_steps(self, family: Family, owner: str | None) -> Iterator[int]:
-        """The columns of each `mo()` whose prior is not the user's."""
-        terms, given = self._design.all_terms[owner], split_shrinkage(family.coefficients)[1]
-        if causes_of(self._design.response):
-            given = for_cause(family, owner)
-        for name in () if causes_of(self._design.response) else family.parameter_formulas:
-            own, given = split_by_ending(given, family.label_ending(name))
-            if name == owner:
-                given = own
-                break
-        if not isinstance(given, Prior) and OTHERS not in (given or ()):
-            named = {
-                column
-                for name in given or ()
-                if name != "Intercept" and not name.startswith("strata(")
-                for column in terms.columns_of(name)
+def given_labels(model: Model, design: Design, outcome: Outcome | None) -> set[str]:
+    """The labels whose priors the user gave."""
+    settings = model.settings
+    chosen = {name for name, value in settings.items() if isinstance(value, Prior)}
+    if outcome is None:
+        return chosen
+    family, labels = outcome.family, outcome.labels
+    chosen |= set(settings.get("parameters", ()))
+    chosen |= set(labels.get("scale", ()) if "scale" in chosen else ())
+    chosen |= set(labels["cut"] if "expected_shares" in settings else ())
+    of_causes = family.parameter_formulas if causes_of(design.response) else ()
+    for name in ("Intercept", *(f"{k}_Intercept" for k in of_causes)):
+        chosen |= set(labels.get(name, ()) if family.intercept else ())
+    if isinstance(family.coefficients, Mapping):  # which may name another formula's intercept
+        chosen |= set(family.coefficients)
+    if family.shrinkage and family.shrinkage.tau is not None:
+        chosen.add("tau")
+    for owner, part in [(None, outcome.priors), *outcome.priors.formulas.items()]:
+        slopes = np.array(labels.get(part.slopes.name, ()), object)
+        chosen |= set(np.delete(slopes, part.slopes.defaulted))
+        chosen -= {slopes[i] for i in _default_steps(design, family, owner)}
+        for term in part.latent:
+            deviations, *correlations = term.labels.values()
+            if family.sd:
+                chosen |= set(family.sd if isinstance(family.sd, Mapping) else deviations)
+            chosen |= {
+                label for own in correlations for label in own if family.cor and term.lkj_eta
             }
-            yield from (
-                i for span in terms.monotonic_columns if named.isdisjoint(span) for i in span
-            )
+    return chosen
+
+
+def _default_steps(design: Design, family: Family, owner: str | None) -> Iterator[int]:
+    """The columns of each `mo()` whose prior is not the user's."""
+    terms, given = design.all_terms[owner], split_shrinkage(family.coefficients)[1]
+    if causes_of(design.response):
+        given = for_cause(family, owner)
+    for name in () if causes_of(design.response) else family.parameter_formulas:
+        own, given = split_by_ending(given, family.label_ending(name))
+        if name == owner:
+            given = own
+            break
+    if not isinstance(given, Prior) and OTHERS not in (given or ()):
+        named = {
+            column
+            for name in given or ()
+            if name != "Intercept" and not name.startswith("strata(")
+            for column in terms.columns_of(name)
+        }
+        yield from (i for span in terms.monotonic_columns if named.isdisjoint(span) for i in span)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.state import State
 from bayeszoo.distributions.general import OrderedLogit, OrderedProbit
-from bayeszoo.errors import InputError, require_choice
+from bayeszoo.errors import InputError, listing, require_between, require_choice
 from bayeszoo.findings import Finding
 from bayeszoo.formula.terms import response_of
 from bayeszoo.graphs.graph import Tensor
@@ -35,11 +35,15 @@ class Ordinal(Regression):
         link: `"probit"` or `"logit"`.
         unequal: Terms of the formula that have an effect of their own at each cutpoint, such as
             `"~ g"`. Under the logit, these are partial proportional odds.
+        expected_shares: For each class, the share of rows that you expect in it, with the
+            predictors at their means. The cutpoints' wide prior is set around these, and otherwise
+            around the observed shares.
     """
 
     order: Sequence[Any] | None = None
     link: str = "probit"
     unequal: str | None = None
+    expected_shares: Sequence[float] | None = None
 
     log_concave = True
     classifies = True
@@ -48,7 +52,10 @@ class Ordinal(Regression):
     def __post_init__(self) -> None:
         require_choice("link", self.link, ("probit", "logit"))
         if self.intercept is not None:
-            raise InputError("Ordinal has cutpoints and no intercept, so it takes no such prior.")
+            raise InputError(
+                "Ordinal has cutpoints and no intercept, so it takes no such prior. For theirs, "
+                "give expected_shares."
+            )
         if self.order is not None:
             if np.ndim(self.order) != 1:
                 raise InputError(f"order must be a list such as [low, high], not {self.order!r}.")
@@ -57,7 +64,22 @@ class Ordinal(Regression):
             isinstance(text, str) and "~" in text and response_of(text) is None
         ):
             raise InputError(f"unequal must be a formula such as '~ g', not {text!r}.")
+        self._read_expected_shares()
         super().__post_init__()
+
+    def _read_expected_shares(self) -> None:
+        if (shares := self.expected_shares) is None:
+            return
+        if np.ndim(shares) != 1:
+            raise InputError(f"expected_shares must be a list such as [0.3, 0.7], not {shares!r}.")
+        for share in shares:
+            require_between("Each of expected_shares", share, 0, 1)
+        if abs(sum(shares) - 1) > 0.02:  # so that thirds may be rounded
+            raise InputError(f"expected_shares must add up to 1, and not {sum(shares):g}.")
+        object.__setattr__(self, "expected_shares", tuple(map(float, shares)))
+
+    def without_priors(self) -> Self:
+        return replace(super().without_priors(), expected_shares=None)
 
     @property
     def link_function(self) -> Link:
@@ -96,6 +118,11 @@ class Ordinal(Regression):
         design = super().design(data, saved)
         if not design.formula.intercept:
             raise InputError("Ordinal's cutpoints act as its intercept. Remove '0 +' or '- 1'.")
+        if (shares := self.expected_shares) and len(shares) != len(names := design.classes.names):
+            raise InputError(
+                f"expected_shares has {len(shares)} shares, but the classes are {listing(names)}. "
+                "List them all in order=[...]."
+            )
         if self.unequal:
             self._require_unequal(design)
         return design
@@ -132,7 +159,8 @@ class Ordinal(Regression):
     def default_intercept(self, design: Design, spread: float) -> ResolvedPrior:
         rows = design.training
         # Half a row keeps a class that never occurs from having no width.
-        counts = np.bincount(rows.response, rows.multiplicity, len(design.classes.levels)).clip(0.5)
+        seen = design.classes.counts(rows, rows.multiplicity).clip(0.5)
+        counts = seen if self.expected_shares is None else np.array(self.expected_shares)
         mu = self.link_function.function(counts.cumsum()[:-1] / counts.sum()) + rows.offset.mean()
         return ResolvedPrior(Cutpoints, {"mu": mu, "sigma": PRIOR_WIDTH})
 
