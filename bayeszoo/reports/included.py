@@ -13,10 +13,12 @@ from bayeszoo.checks.sensitivity import Sensitivity
 from bayeszoo.errors import InputError
 from bayeszoo.figures.answers import answer_figure
 from bayeszoo.figures.survival import survival_bands
+from bayeszoo.planning.result import Plan
 from bayeszoo.questions.answer_tables import by_name, explanation
 from bayeszoo.reports.document import Block, Bullets, Paragraph, Picture, Section, Table
 from bayeszoo.reports.labels import Labels
 from bayeszoo.reports.paper.documents import paper_section
+from bayeszoo.reports.planning import characteristics
 from bayeszoo.reports.sentences.names import Names
 from bayeszoo.reports.sentences.phrases import caption_doubts
 from bayeszoo.selection.factor import BayesFactor
@@ -28,7 +30,7 @@ MAX_TIMES = 12
 # Results that have a figure of their own, with their title and its caption.
 _PLOTTED: dict[type, tuple[str, str]] = {
     Sensitivity: ("Sensitivity to the priors", "The same answer under each set of priors."),
-    PriorCheck: ("What the priors expect", "Tables simulated from the priors, beside the data."),
+    PriorCheck: ("What the priors expect", "Tables simulated from the priors, beside any data."),
 }
 
 
@@ -55,6 +57,8 @@ def _title(item: Any, names: Names) -> str:
         return section.title
     if isinstance(item, BayesFactor):
         return "Bayes factor"
+    if isinstance(item, Plan):
+        return "Plan of the study"
     if isinstance(item, pd.DataFrame) and "curves" in item.attrs:
         return "Cumulative incidence" if "incidence" in item.attrs["quantity"] else "Survival"
     if type(item) in _PLOTTED:
@@ -79,6 +83,10 @@ def _blocks(item: Any, name: str, names: Names) -> Iterator[Block]:
         if isinstance(item, NullTest) and item.drawing:
             caption = "The Bayes factor against the prior's width. The dot is the prior in use."
             yield Picture(name, item.drawing, caption)
+    elif isinstance(item, Plan):
+        yield Paragraph(f"{item.rule} The truth was taken to be: {_truth_of(item)}.")
+        yield from characteristics.rates(item, name)
+        yield from [Bullets(item.cautions)] if item.cautions else []
     elif isinstance(item, pd.Series):
         yield from _blocks(item.to_frame(), name, names)
     elif isinstance(item, pd.DataFrame):
@@ -95,9 +103,13 @@ def _blocks(item: Any, name: str, names: Names) -> Iterator[Block]:
     else:
         raise InputError(
             "A report can include answers such as means, contrasts and hypotheses, comparisons, "
-            "Bayes factors, sensitivities, tables, figures and text, but not "
+            "Bayes factors, sensitivities, plans, tables, figures and text, but not "
             f"{type(item).__name__}."
         )
+
+
+def _truth_of(plan: Plan) -> str:
+    return "; ".join(f"{label}, {value}" for label, value in plan.truth.items())
 
 
 def _is_figure(item: object) -> bool:

@@ -12,6 +12,7 @@ from bayeszoo._support.runtime import Runtime
 from bayeszoo.diagnostics.intervals import check_probability
 from bayeszoo.errors import InputError
 from bayeszoo.fitting import BaseFit, Fit, JointFit, PyMCFit, inside
+from bayeszoo.planning.result import Plan
 from bayeszoo.reports.contents import FitReport
 from bayeszoo.reports.document import Document
 from bayeszoo.reports.focus import Focus
@@ -19,6 +20,7 @@ from bayeszoo.reports.included import included_sections
 from bayeszoo.reports.joint.report import JointReport
 from bayeszoo.reports.painter import painting
 from bayeszoo.reports.paper.documents import paper_document
+from bayeszoo.reports.planning.report import plan_document
 from bayeszoo.reports.writers import writer_for
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 @computation
 def report(
-    result: "BaseFit[Any] | ModelComparison | SamplerComparison | pd.DataFrame | Methods",
+    result: "BaseFit[Any] | ModelComparison | SamplerComparison | Plan | pd.DataFrame | Methods",
     path: PathLike,
     *,
     focus: str | None = None,
@@ -45,10 +47,11 @@ def report(
     title: str | None = None,
     include: Any = (),
 ) -> Path:
-    """Write a report on a fit, a comparison or a table, and return its path.
+    """Write a report on a fit, a comparison, a plan or a table, and return its path.
 
     Args:
-        result: What `fit`, `compare_models`, `compare_samplers`, `table` or `methods` returned.
+        result: What `fit`, `compare_models`, `compare_samplers`, `plan`, `table` or `methods`
+            returned.
         path: Ending in `.html` for one self-contained file, `.docx` for Word or `.pdf`; or in `.md`
             or `.tex`, with the figures in a folder beside it.
         focus: A predictor. The report leads with its effects, and leaves the rest to the table.
@@ -98,6 +101,8 @@ def report(
 def _of_other(result: object) -> Document:
     if document := paper_document(result):
         return document
+    if isinstance(result, Plan):
+        return plan_document(result)
     from bayeszoo.reports.comparison_reports import comparison_document  # slow to import
 
     return comparison_document(result)

@@ -19,6 +19,7 @@ from bayeszoo.reports.document import (
 )
 from bayeszoo.reports.writers import WRITERS, Writer
 from tests.reports.reading import READERS, numbers, plain, text_of
+from tests.reports.test_plan import planned
 
 # As typed, and as shown where that differs.
 AWKWARD = {
@@ -92,6 +93,11 @@ def test_every_format_can_be_read_back():
 def test_a_regressions_numbers_are_the_same_in_every_format(cars_fit, in_each_format):
     texts = in_each_format(cars_fit, focus="ShelveLoc", include=[bz.means(cars_fit, "ShelveLoc")])
     check_numbers(texts, at_least=100)
+
+
+@pytest.mark.slow
+def test_a_plans_numbers_are_the_same_in_every_format(in_each_format):
+    check_numbers(in_each_format(planned(repeats=[8, 30], simulations=5)), at_least=60)
 
 
 def test_a_tables_numbers_are_the_same_in_every_format(cars_fit, in_each_format):

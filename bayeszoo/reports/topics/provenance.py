@@ -4,30 +4,35 @@ from typing import Any
 
 from bayeszoo._support.text import counted
 from bayeszoo.models.base import Model, is_ours
+from bayeszoo.models.joint.model import Joint
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.reports.document import Bullets, Code
 from bayeszoo.reports.topic import Blocks, Context, FormulaContext, OwnContext, Topic
 
-_PRIOR = "from bayeszoo import Prior\n"
+PRIOR_IMPORT = "from bayeszoo import Prior\n"
 
 
 def _record(context: FormulaContext) -> Blocks:
     data = [_rows(context.posterior)]
-    preamble, call = _definition(context.model)
-    return _reproduction(context, data, f"{preamble}\nmodel = {call}", "model, data")
+    return _reproduction(context, data, model_code(context.model), "model, data")
 
 
 def _joint_record(context: Context[JointPosterior]) -> Blocks:
     joint = context.posterior
     data = [f"{name}. {_rows(joint.part(name))}" for name in joint.responses]
-    preambles, calls = zip(*map(_definition, joint.model.parts), strict=True)
-    settings = ", ".join(f"{name}={value!r}" for name, value in joint.model.settings.items())
-    preamble = "".join(dict.fromkeys([*preambles, _PRIOR * ("Prior" in settings)]))
+    return _reproduction(context, data, model_code(joint.model), "model, data")
+
+
+def model_code(model: Model | Joint) -> str:
+    """The lines after `import bayeszoo as bz` that set `model`."""
+    if not isinstance(model, Joint):
+        return "{}\nmodel = {}".format(*_definition(model))
+    preambles, calls = zip(*map(_definition, model.parts), strict=True)
+    settings = ", ".join(f"{name}={value!r}" for name, value in model.settings.items())
+    preamble = "".join(dict.fromkeys([*preambles, PRIOR_IMPORT * ("Prior" in settings)]))
     arguments = "".join(f"    {argument},\n" for argument in filter(None, [*calls, settings]))
-    return _reproduction(
-        context, data, f"{preamble}\nmodel = bz.Joint(\n{arguments})", "model, data"
-    )
+    return f"{preamble}\nmodel = bz.Joint(\n{arguments})"
 
 
 def _rows(posterior: FormulaPosterior) -> str:
@@ -63,7 +68,7 @@ def _reproduction(context: Context[Any], data: list[str], setup: str, arguments:
 
 def _definition(model: Model) -> tuple[str, str]:
     """The lines that must come first, and the call that makes it."""
-    kind, imports = type(model), _PRIOR * ("Prior" in repr(model))
+    kind, imports = type(model), PRIOR_IMPORT * ("Prior" in repr(model))
     if "kernel" in model.settings:
         imports += "from bayeszoo.kernels import *\n"
     call = repr(model)
