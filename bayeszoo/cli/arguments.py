@@ -67,19 +67,7 @@ def parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit a model and print its credible intervals")
     _add_model(fit)
-    fit.add_argument(
-        "--and",
-        dest="joined",
-        action=_NextPart,
-        metavar="FORMULA",
-        help="another response of a joint model; any --model and --set after it are its own",
-    )
-    fit.add_argument(
-        "--joint",
-        action="append",
-        metavar="KEY=VALUE",
-        help="a setting of the joint model itself, such as correlate_noise=false",
-    )
+    _add_parts(fit)
     fit.add_argument("--sampler", help=SAMPLER_HELP)
     _add_sampling(fit)
     _add_prob(fit)
@@ -235,6 +223,38 @@ def parser() -> argparse.ArgumentParser:
     select.add_argument("--cores", type=int, help="the most processes to use")
     _add_format(select)
 
+    simulate = command("simulate", "print one simulated study's table")
+    _add_study(simulate)
+    simulate.add_argument("--repeats", type=int, help="how many copies of the rows")
+    simulate.add_argument("--seed", type=int, help="makes the result repeatable")
+    simulate.add_argument("--format", choices=["csv", "json"], help="by default, csv")
+
+    plan = command("plan", "find how often a study of each size would succeed")
+    _add_study(plan)
+    plan.add_argument(
+        "--success",
+        action="append",
+        required=True,
+        metavar="CLAIM",
+        help="such as '`arm[T.b]` > 0', in single quotes; of several, each must hold",
+    )
+    plan.add_argument("--level", type=float, help="the probability that the claim must have")
+    plan.add_argument("--repeats", type=_counts, metavar="A,B", help="the copies in each size")
+    plan.add_argument(
+        "--null",
+        action="extend",
+        nargs="+",
+        metavar="LABEL=VALUE",
+        help="what differs from the truth under no effect, or skip",
+    )
+    plan.add_argument("--simulations", type=int, help="how many studies of each size")
+    plan.add_argument("--sampler", help=SAMPLER_HELP)
+    _add_sampling(plan)
+    _add_prob(plan)
+    _add_report(plan)
+    plan.add_argument("--title", help="the report's heading")
+    _add_format(plan)
+
     _add_format(command("models", "list the models and their settings"))
     return root
 
@@ -245,6 +265,10 @@ def _listed(text: str) -> list[str]:
 
 def _lengths(text: str) -> list[float]:
     return [float(length) for length in _listed(text)]
+
+
+def _counts(text: str) -> list[int]:
+    return [int(count) for count in _listed(text)]
 
 
 def _folds(text: str) -> int | float | str:
@@ -271,6 +295,40 @@ def _add_model(command: argparse.ArgumentParser, **several: Any) -> argparse.Act
     )
     _add_reading(command)
     return formula
+
+
+def _add_parts(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--and",
+        dest="joined",
+        action=_NextPart,
+        metavar="FORMULA",
+        help="another response of a joint model; any --model and --set after it are its own",
+    )
+    command.add_argument(
+        "--joint",
+        action="append",
+        metavar="KEY=VALUE",
+        help="a setting of the joint model itself, such as correlate_noise=false",
+    )
+
+
+def _add_study(command: argparse.ArgumentParser) -> None:
+    command.epilog = "DATA has the rows of one copy of the design, and needs no response."
+    _add_model(command)
+    _add_parts(command)
+    command.add_argument(
+        "--truth",
+        action="extend",
+        nargs="+",
+        metavar="LABEL=VALUE",
+        help="each parameter's number or prior: sigma=1 'arm[T.b]=between(Normal, 0, 1)'",
+    )
+    command.add_argument("--pilot", metavar="FIT", help="a saved fit, in place of --truth")
+    command.add_argument(
+        "--new", action="append", metavar="COLUMN", help="each copy has its own groups of it"
+    )
+    command.add_argument("--follow-up", metavar="TIME", help="for survival: a number or a column")
 
 
 def _add_response(command: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ import ast
 import operator
 import re
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any
 
 import bayeszoo as bz
@@ -26,11 +27,25 @@ def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
         into = settings.setdefault(name, {}) if dot else settings
         if not isinstance(into, dict) or (entry or name) in into:
             raise InputError(f"--set gives {key!r} twice.")
-        into[entry or name] = _value(text)
+        into[entry or name] = parse_value(text)
     return settings
 
 
-def _value(text: str) -> Any:
+def parse_labelled(flag: str, assignments: Iterable[str]) -> dict[str, Any]:
+    """Values by label. A label may have `=` in its brackets, as `sd(s(x, k=4))` does."""
+    values: dict[str, Any] = {}
+    for text in assignments:
+        depths = accumulate((mark in "([") - (mark in ")]") for mark in text)
+        at = next((k for k, depth in enumerate(depths) if text[k] == "=" and not depth), 0)
+        if not (label := text[:at].strip().strip("`")):
+            raise InputError(f"{flag} takes LABEL=VALUE, not {text!r}.")
+        if label in values:
+            raise InputError(f"{flag} gives {label!r} twice.")
+        values[label] = parse_value(text[at + 1 :].strip())
+    return values
+
+
+def parse_value(text: str) -> Any:
     """A Python literal, a prior or a kernel. Anything else is text, such as the name of a level."""
     try:
         return _build(ast.parse(text, mode="eval").body)
@@ -43,7 +58,7 @@ def _value(text: str) -> Any:
 
 
 def _phrase(text: str) -> Any:
-    return value if isinstance(value := _value(text), int | float) else text
+    return value if isinstance(value := parse_value(text), int | float) else text
 
 
 def _build(node: ast.expr) -> Any:

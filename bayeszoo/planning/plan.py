@@ -33,8 +33,6 @@ PROBES = 20
 TASKS = 100
 # Fewer studies than this would not repay the start of another process.
 FEW_STUDIES = 200
-# A warning is given if more than this share fail, at any size.
-MANY_FAILED = 0.05
 
 type Null = Mapping[str, float] | Sequence[Mapping[str, float]] | Literal[False] | None
 type Grid = dict[tuple[str, int], Studies]  # by scenario and repeats
@@ -152,10 +150,7 @@ def plan(
         versions=versions(),
         _table_of=partial(_table_of, grid),
     )
-    counts = [
-        table["failed"] for table in (result.table, result.false_success) if table is not None
-    ]
-    if max(map(max, counts)) > MANY_FAILED * simulations:
+    if not result.ok:
         warn(" ".join(result.cautions))
     return result
 

@@ -21,6 +21,7 @@ from bayeszoo.planning.sizes import Size
 TRUTH = "truth"  # the scenario that gives the power. All others are of no effect.
 USUAL_POWER = 0.8
 REASONS_SHOWN = 3
+MANY_FAILED = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +99,19 @@ class Plan:
         rate = worst["claimed"] / self.simulations
         columns = {"rate_se": self._error(rate), "failed": worst["failed"]}
         return pd.DataFrame({"rate": rate, **columns, "null": worst["scenario"]})
+
+    @property
+    def whole_table(self) -> pd.DataFrame:
+        """The `table`, with any `false_success` and `false_success_se` beside it."""
+        if (null := self.false_success) is None:
+            return self.table
+        return self.table.assign(false_success=null["rate"], false_success_se=null["rate_se"])
+
+    @property
+    def ok(self) -> bool:
+        """Whether at most 5% of the studies failed, at every size."""
+        tables = [table for table in (self.table, self.false_success) if table is not None]
+        return all(table["failed"].max() <= MANY_FAILED * self.simulations for table in tables)
 
     @cached_property
     def failures(self) -> pd.DataFrame:
@@ -213,9 +227,7 @@ class Plan:
             )
 
     def _shown(self) -> tuple[pd.DataFrame, Sequence[str]]:
-        table = self.table
-        if (null := self.false_success) is not None:
-            table = table.assign(false_success=null["rate"], false_success_se=null["rate_se"])
+        table = self.whole_table
         size = [self.size_for().sentence] if len(table) > 1 else []
         return table.reset_index().set_axis([""] * len(table)), [*size, *self.notes]
 

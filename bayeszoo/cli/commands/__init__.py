@@ -20,6 +20,7 @@ from bayeszoo.cli.commands.comparisons import (
 )
 from bayeszoo.cli.commands.fits import fit, models, predict, report
 from bayeszoo.cli.commands.paper import methods, table
+from bayeszoo.cli.commands.planning import plan, simulate
 
 __all__ = [
     "bayes_factor",
@@ -34,9 +35,11 @@ __all__ = [
     "mediation",
     "methods",
     "models",
+    "plan",
     "predict",
     "report",
     "select",
     "sensitivity",
+    "simulate",
     "table",
 ]
