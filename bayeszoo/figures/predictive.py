@@ -97,7 +97,7 @@ def prior_alone(response: Response, simulated: Array) -> Figure:
     if low < high:
         scale = axis.xaxis.get_transform()
         ends = scale.transform(np.array([low, high], float))
-        axis.set_xlim(scale.inverted().transform(ends + np.ptp(ends) * np.array([-0.04, 0.04])))
+        axis.set_xlim(*scale.inverted().transform(ends + np.ptp(ends) * np.array([-0.04, 0.04])))
     return figure
 
 
