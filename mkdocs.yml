@@ -22,6 +22,7 @@ nav:
   - index.md
   - models.md
   - planning.md
+  - simulation.md
   - studies.md
   - survival.md
   - curves-and-groups.md
