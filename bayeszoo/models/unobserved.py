@@ -14,7 +14,7 @@ from bayeszoo.data.stages import Specification, design_of
 from bayeszoo.data.state import State
 from bayeszoo.errors import InputError
 from bayeszoo.formula.terms import Formula, response_of, right_side
-from bayeszoo.io.columns import as_frame
+from bayeszoo.io.columns import as_frame, pick
 
 # The settings whose columns are observed with the response, and are unknown until it is.
 OBSERVED_WITH_IT = ("event", "until")
@@ -69,7 +69,7 @@ class Unobserved:
         """Each class once. A response of any other kind takes no notice of them."""
         if self.classes is not None:
             return pd.Categorical(self.classes, self.classes, ordered=True)
-        if label in frame and frame[label].dtype == "category":
+        if label in frame and pick(frame, label).dtype == "category":
             return pd.Categorical(frame[label].cat.categories, dtype=frame[label].dtype)
         return np.array([0.0, 1.0])
 

@@ -1,6 +1,6 @@
 """A regression as a `Model`: its family's declarations, bound to a design as an `Outcome`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.data.state import State
 from bayeszoo.data.terms import bare_name
 from bayeszoo.errors import InputError
+from bayeszoo.formula.terms import Formula
 from bayeszoo.graphs.problem import ROW, Problem
 from bayeszoo.models.base import Model
 from bayeszoo.models.criticism import Draws
@@ -61,6 +62,10 @@ class Regression(Family):
             what = "Weighting rows" if design.sampling.weighting else "A cluster-robust interval"
             parts.require(what, Property.INDEPENDENT_ROWS)
         return design
+
+    def parsed(self, columns: Sequence[str]) -> Formula:
+        """Its formulas and known columns, for a table that has these columns."""
+        return Formula.of_model(self.formula, columns, self.parameter_formulas, self.known)
 
     @property
     def predictor_baselines(self) -> Mapping[str, Any]:

@@ -1,7 +1,7 @@
 """Nonlinear regression."""
 
 from abc import ABCMeta
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, make_dataclass, replace
 from functools import cache, partial
@@ -14,7 +14,7 @@ from bayeszoo.data.rows import Rows
 from bayeszoo.data.state import State
 from bayeszoo.errors import InputError, listing, require_choice, unknown
 from bayeszoo.findings import Finding
-from bayeszoo.formula.terms import response_of
+from bayeszoo.formula.terms import Formula, response_of
 from bayeszoo.graphs.problem import Problem
 from bayeszoo.models.base import Model, is_ours
 from bayeszoo.models.criticism import Draws
@@ -177,6 +177,10 @@ class Curved(Regression, metaclass=_ByFamily):
                     f"{name} itself is the intercept of {text!r}, so leave out '0 +' or '- 1'."
                 )
         return design
+
+    def parsed(self, columns: Sequence[str]) -> Formula:
+        text = self.curve.formula_of_inputs
+        return Formula.of_model(text, columns, self.parameter_formulas, self.known)
 
     def _design(self, data: object, saved: State | None, **options: Any) -> Design:
         of_inputs = Linear(self.curve.formula_of_inputs, impute=self.impute)

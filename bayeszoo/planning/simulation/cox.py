@@ -14,13 +14,18 @@ from itertools import product
 
 import numpy as np
 
-from bayeszoo.data.times import causes_of
+from bayeszoo.data.times import Times, causes_of
 from bayeszoo.errors import InputError, listing
+from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.planning.simulation.parameters import Parameters
 from bayeszoo.planning.simulation.truths import Stated, Values
 from bayeszoo.terms.strata import strata_in
 
 MEDIAN, SHAPE = "baseline_median", "baseline_shape"
+
+
+def is_cox(outcome: Outcome) -> bool:
+    return isinstance(response := outcome.design.response, Times) and response.on_hazard
 
 
 def placed_by_events(parameters: Parameters) -> list[str]:

@@ -37,6 +37,8 @@ class FollowUp:
             self._visits = _visits(given)
             given = self._visits[-1]
         self._ends = _ends(given, rows)
+        if (negative := np.flatnonzero(entry < 0)).size:
+            raise InputError(f"Row {rows.index[negative[0]]} has a negative entry.")
         if (early := np.flatnonzero(self._ends <= entry)).size:
             raise InputError(
                 f"follow_up ends at {self._ends[early[0]]:g} in row {rows.index[early[0]]}, which "
@@ -55,6 +57,11 @@ class FollowUp:
 
     def recorded(self, times: Array, causes: Array) -> tuple[Array, dict[str, Any]]:
         """The response, and the other columns by name. Causes are counted from one."""
+        if not (times > self._entry).all():
+            raise InputError(
+                "This truth gives a hazard so high that an event rounds to its row's start. Are "
+                "the true values on the scale of the model's summary?"
+            )
         is_seen, model = times <= self._ends, self._model
         columns: dict[str, Any] = {}
         if self._event:

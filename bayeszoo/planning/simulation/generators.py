@@ -9,7 +9,7 @@ import pandas as pd
 from bayeszoo.errors import InputError
 from bayeszoo.models.base import Model
 from bayeszoo.models.families.base import Regression
-from bayeszoo.planning.simulation.pilots import require_same_meaning
+from bayeszoo.planning.simulation.meanings import require_same_meaning
 from bayeszoo.planning.simulation.responses import Responses
 from bayeszoo.planning.simulation.sources import source_of
 from bayeszoo.planning.simulation.truths import Pilot, Stated, Values

@@ -9,18 +9,15 @@ from scipy.linalg import block_diag
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.errors import InputError, unknown
-from bayeszoo.formula.terms import Formula
-from bayeszoo.models.families.base import Regression
 from bayeszoo.models.families.survival import Survival
 from bayeszoo.models.joint.model import Joint
 from bayeszoo.models.joint.names import labels_among
 from bayeszoo.models.joint.ties import GroupTie, Tie
 from bayeszoo.models.joint.tying import causal_order, ties_of
-from bayeszoo.models.nonlinear.model import Curved
 from bayeszoo.models.unobserved import observed_columns
 from bayeszoo.planning.simulation.effects import covariance_root
 from bayeszoo.planning.simulation.generators import OneResponse, with_columns
-from bayeszoo.planning.simulation.pilots import learnt_by
+from bayeszoo.planning.simulation.meanings import learnt_by
 from bayeszoo.planning.simulation.possibility import CORRELATION, are_correlations, require_all
 from bayeszoo.planning.simulation.responses import Responses
 from bayeszoo.planning.simulation.truths import JointPilot, Pilot, Stated, Values
@@ -152,12 +149,7 @@ def _truth_of(response: str, truth: Stated | JointPilot) -> Stated | Pilot:
 
 def _inputs(model: Joint, frame: pd.DataFrame) -> dict[str, list[str]]:
     """For each response, the others that it is predicted from."""
-
-    def formula(part: Regression) -> Formula:
-        text = part.curve.formula_of_inputs if isinstance(part, Curved) else part.formula
-        return Formula.of_model(text, list(frame), part.parameter_formulas, part.known)
-
-    formulas = dict(zip(model.responses, map(formula, model.parts), strict=True))
+    formulas = {response: model[response].parsed(list(frame)) for response in model.responses}
     observed = {response: set(observed_columns(own)) for response, own in formulas.items()}
     return {
         response: [k for k in formulas if k != response and observed[k].intersection(own.columns)]

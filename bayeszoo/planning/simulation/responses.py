@@ -11,11 +11,12 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.amounts import Amounts, Shares
 from bayeszoo.data.design import Design
 from bayeszoo.data.hazards.baselines import CAUSE
-from bayeszoo.data.responses import Classes
+from bayeszoo.data.responses import LIMITS, Classes
 from bayeszoo.data.rows import Rows
 from bayeszoo.data.times import causes_of, entries
 from bayeszoo.errors import InputError, listing
 from bayeszoo.formula.terms import response_of
+from bayeszoo.io.columns import pick
 from bayeszoo.models.base import Model
 from bayeszoo.models.families.base import Regression, outcome_of
 from bayeszoo.models.families.survival import Survival
@@ -53,7 +54,10 @@ class Responses:
             self.design = own = model.design(Unobserved(frame, named))
             self.rows = own.training
         _require_no_imputing(model, own)
+        if self.design.response.discrete:
+            _require_whole_limits(self.rows)
         self.outcome = outcome_of(model, self.design)
+        self._predictors: Callable[[Values], Predictor] | None = None
 
         counted = own.auxiliaries.expanded(own.table.reset_index(drop=True))
         self.table, self.is_complete = own.auxiliaries.expanded(frame), own.complete[counted.index]
@@ -111,14 +115,8 @@ class Responses:
     def _predictor(self, draw: Values) -> Predictor:
         if not self.outcome:
             return self._model.predictor(self.design, draw)
-        if not self._predictors:
-            self._predictors.append(self.outcome.predictors(draw))
-        return self._predictors[0](draw)
-
-    @cached_property
-    def _predictors(self) -> list[Callable[[Values], Predictor]]:
-        """Made from the first study's draw."""
-        return []
+        self._predictors = self._predictors or self.outcome.predictors(draw)
+        return self._predictors(draw)
 
     def _causes(self, times: Array, draw: Values, rows: Rows, rng: np.random.Generator) -> Array:
         if not causes_of(self.design.response):
@@ -152,11 +150,11 @@ class Responses:
 
 
 def _classes_named(model: Regression, frame: pd.DataFrame, truth: Stated) -> pd.CategoricalDtype:
-    label, declared = getattr(response_of(model.formula), "label", None), []
-    if label in frame and isinstance(dtype := frame[label].dtype, pd.CategoricalDtype):
+    label, declared = getattr(response_of(model.formula), "label", ""), []
+    if label in frame and isinstance(dtype := pick(frame, label).dtype, pd.CategoricalDtype):
         declared = dtype.categories.tolist()
     classes = list(model.classes_named(truth.given, declared))
-    kind = model.response(str(label), pd.Categorical(classes, classes, ordered=True))
+    kind = model.response(label, pd.Categorical(classes, classes, ordered=True))
     return pd.CategoricalDtype(classes, getattr(kind, "ordered", False))
 
 
@@ -165,6 +163,16 @@ def _classes_of_pilot(design: Design) -> pd.CategoricalDtype | None:
     if not isinstance(response := design.response, Classes):
         return None
     return pd.CategoricalDtype(response.levels, response.ordered)
+
+
+def _require_whole_limits(rows: Rows) -> None:
+    for name in filter(rows.arrays.__contains__, LIMITS):
+        limits = np.where(np.isfinite(rows.arrays[name]), rows.arrays[name], 0)
+        if (row := rows.first(limits % 1 != 0)) is not None:
+            raise InputError(
+                f"A limit on counts must be a count, but {name} is {limits[row]:g} in row "
+                f"{rows.index[row]}."
+            )
 
 
 def _require_no_imputing(model: Model, design: Design) -> None:

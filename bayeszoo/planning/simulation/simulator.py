@@ -15,7 +15,7 @@ from bayeszoo.models.base import Model
 from bayeszoo.models.joint.model import Joint
 from bayeszoo.planning.simulation.generators import Generator, OneResponse
 from bayeszoo.planning.simulation.joint import SeveralResponses
-from bayeszoo.planning.simulation.pilots import learnt_by
+from bayeszoo.planning.simulation.meanings import learnt_by
 from bayeszoo.planning.simulation.truths import JointPilot, Pilot, Stated, Values, truth_from
 from bayeszoo.priors.prior import Prior
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayeszoo.errors import InputError
 from bayeszoo.models.regression.outcome import Outcome
-from bayeszoo.planning.simulation.cox import StatedBaselines
+from bayeszoo.planning.simulation.cox import StatedBaselines, is_cox
+from bayeszoo.planning.simulation.meanings import moved_labels
 from bayeszoo.planning.simulation.parameters import Parameters
-from bayeszoo.planning.simulation.pilots import moved_labels
 from bayeszoo.planning.simulation.possibility import POSITIVE, Bounds, bounds_of, require_possible
 from bayeszoo.planning.simulation.responses import Responses
 from bayeszoo.planning.simulation.truths import Pilot, Stated, Values
@@ -76,7 +76,7 @@ class _Stated(_OfRegression):
         super().__init__(outcome)
         parameters, self._baselines = self._parameters, None
         defaults: dict[str, float] = {}
-        if getattr(outcome.design.response, "on_hazard", False):
+        if is_cox(outcome):
             self._baselines = baselines = StatedBaselines(parameters)
             baselines.require_stated(truth)
             own, defaults = (

@@ -94,3 +94,13 @@ def test_a_cox_pilot_gives_its_own_survival_curve():
     lasted = [1 - study.table["died"].mean() for study in studies]
     assert_mean(lasted, bz.survival_curves(fit, times=6)["estimate"].item())
     assert [label for label, value in studies[0].truth.items() if not np.isnan(value)] == ["x"]
+
+
+@pytest.mark.slow
+def test_a_smooth_beyond_the_pilot_is_doubted_and_a_series_keeps_its_step():
+    table = TABLE.assign(t=range(len(TABLE)))
+    fit = bz.fit(bz.Linear("y ~ s(x) + ar(t)"), table, **SIZES)
+    with pytest.warns(bz.VerdictWarning, match="'x' goes beyond its training range"):
+        simulator = Simulator(fit.model, table.assign(x=table["x"] + 9, t=table["t"] * 2), fit)
+    study = simulator.study(np.random.default_rng(1))
+    assert fit.model.design(study.table, simulator.learnt).transforms["ar(t)"]["step"] == 1
