@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 
 from bayeszoo.data.terms import Terms, bare_name
@@ -24,6 +25,10 @@ class Choice:
     def label(self) -> str:
         return term_label(self.written)
 
+    @cached_property
+    def powers(self) -> Counter[str]:
+        return sum((factor.powers for factor in self.written), Counter[str]())
+
     @property
     def names(self) -> set[str]:
         """All that a user may call it, with no spaces."""
@@ -44,10 +49,11 @@ class Menu:
         self.formula = terms.formula
         self.choices = _choices(terms)
         self._owners = {frozenset(p): i for i, c in enumerate(self.choices) for p in c.parts}
-        self.margins = [
-            self._within(choice.curve.fixed_parts if choice.curve else choice.parts) - {position}
-            for position, choice in enumerate(self.choices)
-        ]
+        self.margins = [self._margins_of(choice) for choice in self.choices]
+        for position, margins in enumerate(self.margins):
+            while more := set[int]().union(*(self.margins[i] for i in margins)) - margins:
+                margins |= more
+            margins.discard(position)
         if not isinstance(keep, str | list | tuple | set):
             raise InputError(f"keep must be a term's name or a list of them, not {keep!r}.")
         kept = {self._named(name) for name in ([keep] if isinstance(keep, str) else keep)}
@@ -79,6 +85,14 @@ class Menu:
         parts += map(_group_source, formula.groupings)
         right = " + ".join(parts if formula.intercept else ["0", *parts])
         return f"{formula.response.source} ~ {right or 1}"
+
+    def _margins_of(self, choice: Choice) -> set[int]:
+        """With lower powers: without x, what I(x**2) means would turn on where x has its zero."""
+        if choice.curve:
+            return self._within(choice.curve.fixed_parts)
+        others = [] if all(factor.is_column for factor in choice.written) else self.choices
+        lower = (i for i, own in enumerate(others) if not own.curve and own.powers < choice.powers)
+        return self._within(choice.parts).union(lower)
 
     def _within(self, terms: Sequence[Term]) -> set[int]:
         """The choices that hold these terms, or any of their margins."""

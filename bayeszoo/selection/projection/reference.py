@@ -13,8 +13,9 @@ from bayeszoo.selection.projection.columns import Columns
 from bayeszoo.selection.projection.likelihoods import likelihood_of
 from bayeszoo.selection.projection.newton import Predictions, Submodel
 
-# So many draws are projected: fewer on more rows, where they differ less.
-MOST_DRAWS, FEWEST_DRAWS, PROJECTED_CELLS = 400, 100, 200_000
+# Fewer draws are projected on more rows, where they differ less. S of them cost the elpd of p
+# columns about p / 2S, so the fewest are twice the columns, within this range.
+MOST_DRAWS, FEWEST_DRAWS, PROJECTED_CELLS = 400, (25, 100), 200_000
 BLOCK_CELLS = 2**20
 # A plain slope's λ, as a share of what all the rows would say of a column of unit size.
 RIDGE = 1e-10
@@ -41,7 +42,8 @@ class Reference:
         self._is_dispersion_free = name in draws
         self._dispersion = draws.get(name, np.full(count, family.fixed.get(name, 0.0)))
         self._values, precision, self._groups = columns.coefficients(draws, count)
-        projected = min(max(PROJECTED_CELLS // len(weights), FEWEST_DRAWS), MOST_DRAWS)
+        fewest = np.clip(2 * len(precision), *FEWEST_DRAWS)
+        projected = int(np.clip(PROJECTED_CELLS // len(weights), fewest, MOST_DRAWS))
         self._keep_draws(10 * projected)
         self.anchor = self._values.mean(axis=1, keepdims=True)
         self.average = self._averaged()

@@ -44,7 +44,7 @@ class Selection(Tabular):
     def plot(self) -> Figure:
         """Each size's difference from the full model, with one standard error either side."""
         table = self.table
-        figure, (axis,) = panels(height=1.3 + 0.24 * len(table))
+        figure, (axis,) = panels(height=1.5 + 0.24 * len(table))
         sizes, gaps, errors = table.index, table["elpd_diff"], table["diff_se"]
         full = axis.axvline(0, color=INK, linewidth=0.8)
         axis.plot(gaps, sizes, color=GREY, linewidth=0.8)
@@ -59,7 +59,7 @@ class Selection(Tabular):
         if gaps.abs().max() > 10 * LINEAR_UP_TO:
             axis.set_xscale("symlog", linthresh=LINEAR_UP_TO)
             axis.xaxis.set_major_formatter("{x:,.0f}")
-            label += f" (log scale beyond {LINEAR_UP_TO})"
+            label += f"\n(on a log scale beyond ±{LINEAR_UP_TO})"
         axis.set_xlabel(label)
         legend(figure, {"suggested size": chosen, "full model": full})
         return figure

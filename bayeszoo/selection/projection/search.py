@@ -26,10 +26,10 @@ def forward(reference: Reference, menu: Menu) -> Iterator[int]:
     chosen = set(menu.kept)
     while steps := menu.steps_to(chosen):
         best = _best(reference, chosen, steps)
-        if len(best) > 1:
-            best = _best(reference, chosen, [s for s in steps if len(s) == 1 and s < best])
+        while margins := [step for step in steps if step < best]:
+            best = _best(reference, chosen, margins)
         chosen |= best
-        yield from best
+        yield from sorted(best)
 
 
 def _best(

@@ -241,6 +241,8 @@ def test_an_interaction_is_found_through_margins_that_do_nothing():
         ("y ~ a * C(f) + b", "f:a", "y ~ a + C(f) + a:C(f)", "a|C(f)|b|a:C(f)"),
         ("y ~ s(a, k=4) + bs(b, df=4)", "s(a,k=4)", "y ~ s(a, k=4)", "bs(b, df=4)|s(a, k=4)"),
         ("y ~ s(a, by=h, k=4) + b", "s(a, by=h, k=4)", "y ~ h + s(a, by=h, k=4)", None),
+        ("y ~ a + b + I(a^2) + log(t)", "I(a**2)", "y ~ a + I(a ** 2)", None),
+        ("y ~ s(a, by=h, k=4) + a:b + c", "a:b", "y ~ h + a:b + s(a, by=h, k=4)", None),
         ("y ~ a + b + (0 + a || f/h)", (), "y ~ a + (0 + a || f) + (0 + a || f:h)", "a|b"),
         ("log(t) ~ {a^2} - 1 + b + offset(c)", "a**2", "log(t) ~ 0 + {a ** 2} + offset(c)", None),
         ("y ~ `x (mm)` + `class` + a", ["class", "x (mm)"], "y ~ `x (mm)` + `class`", None),
