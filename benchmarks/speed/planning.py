@@ -49,7 +49,7 @@ WORKLOADS = {
     "covariates": Workload(
         bz.Logistic("y ~ arm + age + sex"), EFFECT | COVARIATES, {"rows": PATIENTS}
     ),
-    "counts": Workload(bz.NegativeBinomial("y ~ arm"), EFFECT | {"alpha": 2}, TWO_ARMS),
+    "counts": Workload(bz.NegativeBinomial("y ~ arm"), EFFECT | {"dispersion": 0.5}, TWO_ARMS),
     "clusters": Workload(
         bz.Linear("y ~ arm + (1 | clinic)"), EFFECT | CLUSTERS | {"sigma": 1}, BY_CLINIC
     ),
