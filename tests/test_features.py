@@ -149,6 +149,7 @@ REFUSED = {
     },
     "simulate": {"rules out Quantile": "working_likelihood"},
     "simulate, pilot": {"rules out Quantile": "working_likelihood"},
+    "plan": {"rules out Quantile": "working_likelihood"},
     "calibrate": _NOT_TRUE | _NOT_COMPLETE,
     "compare_samplers": _NOT_COMPLETE,
     "select": _NOT_COMPLETE
@@ -272,6 +273,14 @@ def _before_any(case):
     return TABLE.drop(columns=case.first_part.formula.split()[0])
 
 
+def _plan(case):
+    claim = f"`{case.label('x')}` > 0"
+    rows = TABLE.fillna(0)
+    plan = bz.plan(case.first_part, rows, case.fit, success=claim, simulations=1, **QUICK)
+    assert plan.null or "follows from other parameters" in plan.remarks[-1]
+    return plan.studies["probability"]
+
+
 def _simulated(case, truth):
     table = bz.simulate(case.first_part, TABLE.fillna(0), truth, seed=1)
     return case.first_part.design(table).training.response
@@ -346,6 +355,7 @@ CALLS = {
         bz.prior_predictive(c.model, _before_any(c), draws=2, seed=1).table
     ),
     "simulate": lambda c: _simulated(c, c.fit.draws().median().clip(upper=99)),
+    "plan": _plan,
     "simulate, pilot": lambda c: _simulated(c, c.fit),
     "calibrate": lambda c: bz.calibrate(c.model, TABLE, simulations=10, **QUICK).ranks,
     "compare_samplers": lambda c: bz.compare_samplers(
@@ -363,6 +373,9 @@ TAKE_NO_MODEL = """
     BaselineFit BayesFactor Bootstrap Calibration Classification CrossValidation Evidence Finding
     Fit LeastSquares Loo MaximumLikelihood ModelComparison PriorCheck PyMCFit SamplerComparison
     Joint JointFit NullTest Selection Sensitivity Subsets Tuning Verdict target
+
+
+    Joint JointFit NullTest Plan Sensitivity Subsets Tuning Verdict target
 """
 
 
@@ -381,7 +394,7 @@ def least_work(monkeypatch, tmp_path):
 # These take seconds to fit again.
 COSTLY = {"car", "gp", "latent_ar", "joint", "unequal", "curve", "me_groups", "strata", "causes"}
 REFITTING = {"bayes_factor", "bayes_factor, null", "sensitivity", "report, focus", "tune"}
-REFITTING |= {"mediation", "calibrate"}
+REFITTING |= {"mediation", "calibrate", "plan"}
 
 
 def _is_in_ci(feature, call):
@@ -491,7 +504,7 @@ def test_no_public_call_is_left_out():
 
 # BART is no regression, and has its own sampler. These calls name what it does not have.
 NOT_OF_TREES = {"mediation", "hypothesis", "sensitivity", "expectation", "tune", "compare_samplers"}
-NOT_OF_TREES |= {"ols", "best_subset", "Baseline"}
+NOT_OF_TREES |= {"plan", "ols", "best_subset", "Baseline"}
 REFUSED_TO_TREES = {
     "Fit.map": "do not move in steps",
     "contrasts, standardised": "as in Linear and Robust",

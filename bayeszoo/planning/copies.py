@@ -14,6 +14,7 @@ from bayeszoo.io.columns import as_frame, level_name, pick
 from bayeszoo.models.families.base import Regression
 from bayeszoo.models.joint.model import Joint
 from bayeszoo.models.nonlinear.model import Curved
+from bayeszoo.properties import Property
 
 type Key = tuple[str, ...]  # the columns that together name a group
 
@@ -23,13 +24,17 @@ class Copier:
     """Makes the rows of a study of any size.
 
     Attributes:
+        size: How many rows those stand for, under `counts`.
         new: The columns whose groups are each copy's own.
         notes: What became of the groups that the user did not name.
+        single: The terms that take each time only once, and whose series are not new.
     """
 
     rows: pd.DataFrame
+    size: int
     new: tuple[str, ...]
     notes: tuple[str, ...]
+    single: tuple[str, ...]
 
     @classmethod
     def of(cls, model: object, rows: object, new: object) -> Self:
@@ -58,10 +63,23 @@ class Copier:
                     f"All copies share their groups of {title}. For more groups, and not larger "
                     f"ones, name {free[0]!r} in new."
                 )
-        return cls(table, tuple(name for name in table if name in renewed), tuple(notes))
+        single = [
+            term.label
+            for part, formula in zip(parts, formulas, strict=True)
+            for term in formula.all_special
+            if part.has(Property.NORMAL_NOISE) and not term.has(Property.INDEPENDENT_ROWS)
+            if not (term.by and renewed.intersection(term.by.columns))
+        ]
+        in_order = tuple(name for name in table if name in renewed)
+        return cls(table, _size(parts, table), in_order, tuple(notes), tuple(single))
 
     def copies(self, repeats: int) -> pd.DataFrame:
         """The rows, over and over. The second copy of the group `north` is `north (2)`."""
+        if repeats > 1 and self.single:
+            raise InputError(
+                f"Copies of the rows would repeat each time of {self.single[0]}. For more series, "
+                "name the column of its by= in new. For longer ones, give longer rows."
+            )
         positions = np.tile(np.arange(len(self.rows)), repeats)
         table = self.rows.iloc[positions].reset_index(drop=True)
         return table.assign(**{name: _renewed(self.rows[name], repeats) for name in self.new})
@@ -72,6 +90,14 @@ def _names(new: object) -> list[str]:
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"new takes a column's name or a list of them, not {new!r}.")
     return names
+
+
+def _size(parts: Sequence[Regression], table: pd.DataFrame) -> int:
+    """What is wrong with the counts is left for the design to say."""
+    if not (parts and parts[0].counts in table):
+        return len(table)
+    counts = pd.to_numeric(pick(table, str(parts[0].counts)), errors="coerce")
+    return int(counts[np.isfinite(counts)].sum())
 
 
 def _formula(part: Regression, table: pd.DataFrame) -> Formula:

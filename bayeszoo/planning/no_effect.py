@@ -7,6 +7,8 @@ of each comparison is moved until its two sides are equal, and the others keep t
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
+from numbers import Real
 
 import numpy as np
 from scipy import optimize
@@ -48,7 +50,7 @@ class Scenario:
         return found
 
     def __str__(self) -> str:
-        held = [f"{label} = {_shown(value)}" for label, value in self.held.items()]
+        held = [f"{label} = {value + 0.0:.6g}" for label, value in self.held.items()]
         solved = [f"{k} set in each study so that {quantity.text}" for k, quantity in self.solved]
         return series(held + solved)
 
@@ -62,7 +64,10 @@ def stated(null: object) -> list[Scenario]:
         )
     if len(changes) > MOST_SCENARIOS:
         raise InputError(f"null takes at most {MOST_SCENARIOS} scenarios, not {len(changes)}.")
-    return [Scenario(dict(change)) for change in changes]
+    for label, value in chain(*(change.items() for change in changes)):
+        if isinstance(value, bool) or not (isinstance(value, Real) and np.isfinite(value)):
+            raise InputError(f"In null, {label!r} must be a finite number, not {value!r}.")
+    return [Scenario({label: float(value) for label, value in c.items()}) for c in changes]
 
 
 def derived(success: Success, truths: Sequence[Values]) -> list[Scenario]:
@@ -120,7 +125,3 @@ def _nearest_root(quantity: Hypothesis, label: str, truth: Values) -> float | No
         if abs(at(root)) <= np.abs(heights[k : k + 2]).min():
             roots.append(float(f"{root:.12g}"))
     return min(roots, key=lambda root: abs(root - start), default=None)
-
-
-def _shown(value: object) -> str:
-    return f"{value + 0.0:.6g}" if isinstance(value, int | float) else str(value)

@@ -96,26 +96,30 @@ def plan(
         print(bz.plan(model, arms, truth, success=claim, repeats=64, simulations=20, seed=1))
         ```
     """
+    if not isinstance(model, Model | Joint):
+        raise InputError(
+            f"A plan copies rows, so it needs a model of a table, such as bz.Linear('y ~ x'), and "
+            f"not {model!r}."
+        )
     require_between("level", level, 0, 1)
     require_count("simulations", simulations)
     check_probability(prob)
     options = Options.checked(sampler, draws, chains, seed, cores, progress)
     copier = Copier.of(model, rows, new)
-    sizes = _sizes(repeats, len(copier.rows), int(simulations))
+    sizes = _sizes(repeats, copier.size, int(simulations))
 
     grid: Grid = {}
+    single = replace(options, runtime=Runtime(1, False))
     for size in sizes:
-        table = copier.copies(size)
-        simulator = Simulator(model, table, truth, follow_up=follow_up)
-        single = replace(options, runtime=Runtime(1, False))
-        grid[TRUTH, size] = Studies(model, simulator, single, size, len(table))
+        simulator = Simulator(model, copier.copies(size), truth, follow_up=follow_up)
+        grid[TRUTH, size] = Studies(model, simulator, single, size, size * copier.size)
     largest, refitter = grid[TRUTH, max(sizes)], Refitter()
     rule = Success.parse(success, refitter.follow(_labels_of_a_fit, largest), level)
     try:
         under_null, remarks = _under_no_effect(grid, largest, rule, null), copier.notes
     except no_effect.NoBoundaryError as error:
         cause = f"False success was not simulated, as 'no effect' could not be derived. {error}"
-        under_null, remarks = {}, (*copier.notes, f"{cause} State it, as in null={{'a': 0}}.")
+        under_null, remarks = {}, (*copier.notes, f"{cause} State it with null=.")
     grid |= under_null
 
     result = Plan(

@@ -84,6 +84,17 @@ def test_series_and_clusters_can_be_new(model):
     assert Copier.of(model, ROWS, "clinic").copies(5)["clinic"].nunique() == 10
 
 
+def test_a_series_is_not_laid_over_itself():
+    copier = Copier.of(bz.Linear("y ~ ar(item, by=clinic)"), ROWS, None)
+    assert len(copier.copies(1)) == 4
+    with pytest.raises(bz.InputError, match=r"repeat each time of ar\(item, by=clinic\).* in new"):
+        copier.copies(2)
+
+
+def test_a_row_counts_for_as_many_as_it_stands_for():
+    assert Copier.of(bz.Linear("y ~ arm", counts="patient"), ROWS, None).size == 10
+
+
 @pytest.mark.parametrize(
     ("model", "new", "cause"),
     [

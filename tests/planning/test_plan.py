@@ -123,6 +123,16 @@ def test_each_study_is_held_to_its_own_truth():
     assert plan.truth["Intercept"].startswith("Normal")
 
 
+@pytest.mark.slow
+def test_a_claim_may_span_two_responses():
+    model = bz.Joint(LINEAR, bz.Linear("z ~ arm"), correlate_noise=False)
+    truth = {f"{label} | {name}": value for name in "yz" for label, value in TRUTH.items()}
+    claim = "`arm[T.b] | y` > `arm[T.b] | z`"
+    plan = planned(model, truth | {"arm[T.b] | y": 3}, success=claim, repeats=200, simulations=1)
+    assert plan.null == ("arm[T.b] | y = 0.5",)
+    assert plan.studies["estimate"].tolist() == pytest.approx([2.5, 0], abs=0.5)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -137,8 +147,10 @@ def test_each_study_is_held_to_its_own_truth():
         ({"repeats": 10**12}, "Rows of one study.*limit"),
         ({"repeats": 10**5, "simulations": 10**4}, "Simulations × rows.*limit"),
         ({"null": 0}, "null takes"),
+        ({"null": {"sigma": bz.Prior("HalfNormal", sigma=1)}}, "must be a finite number"),
         ({"null": {"arm": 0}}, "Unknown label"),
         ({"null": {"arm[T.b]": 0.1}}, "true under null"),
+        ({"model": "y ~ arm"}, "needs a model of a table"),
         ({"rows": ARMS[:0]}, "no rows"),
         ({"model": LOGISTIC, "truth": RARE, "sampler": "exact"}, "no closed-form"),
         ({"model": LOGISTIC, "truth": RARE | {"Intercept": -30}}, "None of 20.*one class"),
