@@ -168,6 +168,8 @@ class Plan:
             else "Success turns on several quantities, so there is no one width or coverage."
         )
         run = f"{counted(self.simulations, 'simulation')} of each size, seed {self.seed}."
+        if self.uncertain:
+            run = f"The truth is uncertain, so the column power is the assurance. {run}"
         return (f"{run} {intervals}", *self._of_null(), *self.remarks, *self.cautions)
 
     @cached_property

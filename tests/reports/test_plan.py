@@ -100,6 +100,7 @@ def test_the_report_has_the_models_columns_and_the_source_of_each_prior(small):
 def test_an_uncertain_truth_gives_an_assurance_that_its_code_gives_again(tmp_path):
     plan = planned(TRUTH | {"arm[T.b]": bz.Prior.between("Normal", 0, 1)}, repeats=9, simulations=3)
     text = words(plan, tmp_path)
+    assert "the column power is the assurance" in repr(plan)
     assert "With 18 rows, the assurance is" in text
     assert "each simulated study drew its own from the distributions below" in text
     assert "Normal(mu=0.5, sigma=0.2551)" in text
