@@ -11,14 +11,16 @@ cross-validation and WAIC, Statistics and Computing 27(5).
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from html import escape
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from bayeszoo._support import display
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.pareto import MAX_K, rough_shapes, smoothed
-from bayeszoo._support.text import counted
+from bayeszoo._support.text import counted, series
 from bayeszoo.errors import listing
 
 # From fewer draws a Pareto k is mostly noise, so it is given only where the weights are uneven.
@@ -28,6 +30,10 @@ FEW_DRAWS = 250
 SMOOTHED_ROWS, UNEVEN, HEAVY_TAILED = 1000, 1.0, 0.45
 # Weights with a smaller relative variance are all equal, and have no tail.
 ROUNDING = 1e-14
+# The work that repairs may take unless a user says otherwise, in refits.
+BUDGET = 10
+INTEGRATION, MOMENT_MATCHING, REFIT = "integration", "moment matching", "refit"
+SHOWN_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +41,10 @@ class Loo:
     """How well a model predicts each row from all the others.
 
     Attributes:
-        pointwise: By row, its `elpd`, its share `p` of the effective number of parameters, and the
-            `pareto_k` of its weights. A row's estimate is too hopeful if that is above 0.7, or
-            above 1 − 1 / log10(draws) where that is lower.
+        pointwise: By row or group: its `elpd`; its share `p` of the effective number of parameters;
+            the `pareto_k` of its weights before any repair; and its `repair`, which is
+            `"integration"`, `"moment matching"`, `"refit"` or empty. With no repair, an estimate is
+            too hopeful if k is above 0.7, or above 1 − 1 / log10(draws) where that is lower.
         mcse: The Monte Carlo error of `elpd`.
     """
 
@@ -47,6 +54,7 @@ class Loo:
     _unscored: int = 0
     _caveat: str = ""
     _unit: str = "row"
+    _advice: str = ""
 
     @property
     def elpd(self) -> float:
@@ -74,6 +82,19 @@ class Loo:
         return self.pointwise["pareto_k"]
 
     @property
+    def repairs(self) -> str:
+        """A sentence that says which rows were repaired and how, or an empty string."""
+        shapes = self.pareto_k.to_numpy()
+        how = self.pointwise["repair"].iloc[np.argsort(-shapes, kind="stable")]
+        ways = {INTEGRATION: "integrating out group effects", REFIT: "refitting"}
+        parts = [
+            f"{counted(len(rows), self._unit)} by {ways.get(way, way)} ({listing(rows, 5)})"
+            for way in (INTEGRATION, MOMENT_MATCHING, REFIT)
+            if len(rows := how.index[how == way])
+        ]
+        return f"Repaired {series(parts)}." if parts else ""
+
+    @property
     def ok(self) -> bool:
         """Whether every row's estimate is reliable."""
         return not self.doubts
@@ -84,24 +105,47 @@ class Loo:
         rows = unreliable_rows(self)
         if rows.empty:
             return ""
-        advice = " More draws would raise that limit." if self._max_k < MAX_K else ""
-        return (
+        more = "More draws would raise that limit." if self._max_k < MAX_K else ""
+        doubt = (
             f"Leave-one-out is unreliable for {counted(len(rows), self._unit)} with a Pareto k "
-            f"above {self._max_k:.2g} ({listing(rows, 5)}), and probably too hopeful.{advice}"
+            f"above {self._max_k:.2g} ({listing(rows, 5)}), and probably too hopeful."
         )
+        return " ".join(filter(None, [doubt, more, self._advice]))
 
     def __repr__(self) -> str:
+        return " ".join(self._sentences())
+
+    def _repr_html_(self) -> str:
+        table = self.pointwise[(self.pointwise["repair"] != "").to_numpy() | is_unreliable(self)]
+        if table.empty:
+            return display.notebook_html("".join(f"<p>{escape(s)}</p>" for s in self._sentences()))
+        shown = table.sort_values("pareto_k", ascending=False, kind="stable")[:SHOWN_ROWS]
+        notes = [f"These have the highest k of {len(table):,}."] if len(table) > len(shown) else []
+        return display.table_html(shown.replace({"repair": {"": "none"}}), notes, self._sentences())
+
+    def _sentences(self) -> list[str]:
         figures = f"elpd {self.elpd:.1f} ± {self.se:.1f}; {self.p:.1f} effective parameters."
         if self._unscored:
             figures += (
                 f" It scores the {counted(len(self.pointwise), 'complete row')}, and not the "
                 f"{self._unscored:,} with imputed values."
             )
-        return " ".join(filter(None, [figures, self._caveat, self.doubts]))
+        return list(filter(None, [figures, self._caveat, self.repairs, self.doubts]))
+
+
+def pointwise_table(values: Array, index: pd.Index) -> pd.DataFrame:
+    """From a row of (elpd, p, k) for each, with none repaired."""
+    return pd.DataFrame(values, index, ["elpd", "p", "pareto_k"]).assign(repair="")
+
+
+def is_unreliable(loo: Loo) -> Array:
+    is_high = loo.pareto_k.to_numpy() > loo._max_k
+    is_high[is_high] = loo.pointwise["repair"][is_high] == ""
+    return is_high
 
 
 def unreliable_rows(loo: Loo) -> pd.Index:
-    return loo.pareto_k.index[loo.pareto_k > loo._max_k]
+    return loo.pointwise.index[is_unreliable(loo)]
 
 
 class LeftOut(NamedTuple):

@@ -24,10 +24,6 @@ LIMITS = (
     "That check does not show that the chains explored the whole posterior, nor that they agree "
     "on the parameters or on rows unlike the table's."
 )
-LOO_CAVEAT = (
-    "Trees adapt to single rows in ways that reweighting their draws cannot undo, so this may be "
-    "too hopeful. Confirm it with bz.cross_validate."
-)
 
 
 def are_in(trace: xr.DataTree) -> bool:

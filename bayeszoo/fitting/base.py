@@ -10,10 +10,11 @@ from bayeszoo._support import display
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import percent
 from bayeszoo.diagnostics.intervals import KINDS
-from bayeszoo.diagnostics.loo import Loo
+from bayeszoo.diagnostics.loo import BUDGET, Loo
 from bayeszoo.errors import InputError, warn
 from bayeszoo.findings import Verdict
 from bayeszoo.posterior.base import Posterior
+from bayeszoo.posterior.left_out.results import group_labels, loo_of
 from bayeszoo.posterior.summary import medians_note, summarise
 
 
@@ -56,13 +57,22 @@ class BaseFit[P: Posterior](ABC):
         return self._annotated(summarise(self._posterior, prob, kind))
 
     @computation
-    def loo(self) -> Loo:
-        """How well each observation is predicted from all the others, without refitting.
+    def loo(self, groups: str | pd.Series | None = None, *, budget: int = BUDGET) -> Loo:
+        """How well each observation is predicted from all the others.
+
+        The draws are reweighted. Rows with a high Pareto k are then repaired: by integrating out
+        their group's effects, by moment matching, or by refitting a few.
+
+        Args:
+            groups: Leave out whole groups, and predict each as a new one. It is a column's name,
+                or a Series under the table's index for a column that the model does not use.
+            budget: The most work that repairs may take, in refits. Zero turns them off.
 
         Warns:
-            VerdictWarning: If the estimate is unreliable for some observation.
+            VerdictWarning: If the estimate is still unreliable for some observation.
         """
-        result = self._posterior.loo
+        labels = None if groups is None else group_labels(self._posterior, groups)
+        result = loo_of(self._posterior, labels, budget)
         if not result.ok:
             warn(result.doubts)
         return result

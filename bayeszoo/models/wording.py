@@ -11,6 +11,8 @@ class Wording(ABC):
 
     # Whether predictions may bend along a number that the formula names plainly.
     bends: ClassVar[bool] = False
+    # What leave-one-out does not measure of this model, if anything.
+    loo_caveat: ClassVar[str] = ""
 
     @property
     @abstractmethod

@@ -14,7 +14,7 @@ import xarray as xr
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.pareto import max_k
 from bayeszoo.diagnostics.intervals import jackknife_covariance
-from bayeszoo.diagnostics.loo import LeftOut, Loo, leave_one_out
+from bayeszoo.diagnostics.loo import LeftOut, Loo, leave_one_out, pointwise_table
 from bayeszoo.diagnostics.monte_carlo_error import monte_carlo_errors, relative_efficiency, scalars
 from bayeszoo.findings import Verdict
 from bayeszoo.inference.sampling import Options, chosen_seed
@@ -115,15 +115,23 @@ class Posterior(ABC):
 
     @cached_property
     def loo(self) -> Loo:
-        self._require_true_likelihood()
-        values, by_draw = self._left_out()
-        by_draw = len(by_draw) * by_draw
-        error = by_draw.std() / np.sqrt(len(by_draw))
-        if len(by_draw) == self.count:
-            by_chain = {"elpd": by_draw.reshape(self.options.chains, -1)}
-            error = monte_carlo_errors(by_chain, self.idata)["mcse"].fillna(0).item()
-        table = pd.DataFrame(values, self.observations, ["elpd", "p", "pareto_k"])
+        """By reweighting the draws alone. `left_out/` repairs it for users."""
+        values, by_draw = self.left_out
+        table, error = pointwise_table(values, self.observations), self.error_of(by_draw)
         return Loo(table, error, max_k(len(by_draw)), self.unscored, self.loo_caveat)
+
+    @cached_property
+    def left_out(self) -> LeftOut:
+        self.require_true_likelihood()
+        return self._left_out()
+
+    def error_of(self, by_draw: Array) -> float:
+        """The Monte Carlo error of a figure, from each draw's part in it."""
+        by_draw = len(by_draw) * by_draw
+        if len(by_draw) != self.count:
+            return float(by_draw.std() / np.sqrt(len(by_draw)))
+        by_chain = {"elpd": by_draw.reshape(self.options.chains, -1)}
+        return float(monte_carlo_errors(by_chain, self.idata)["mcse"].fillna(0).item())
 
     def _left_out(self) -> LeftOut:
         # Each draw's part in the Monte Carlo error, which blocks on several threads add to.
@@ -165,7 +173,7 @@ class Posterior(ABC):
         """Refuse robust intervals, if they have no meaning for this posterior."""
 
     @abstractmethod
-    def _require_true_likelihood(self) -> None:
+    def require_true_likelihood(self) -> None:
         """Refuse leave-one-out, if it has no meaning for this posterior."""
 
     @cached_property

@@ -18,7 +18,6 @@ from bayeszoo._support.runtime import blocks
 from bayeszoo.data.design import Design
 from bayeszoo.data.responses import Classes
 from bayeszoo.data.rows import Rows
-from bayeszoo.diagnostics import tree_chains
 from bayeszoo.diagnostics.intervals import with_priors_part
 from bayeszoo.diagnostics.loo import LeftOut
 from bayeszoo.errors import InputError
@@ -174,9 +173,8 @@ class FormulaPosterior(Posterior):
 
     @property
     def loo_caveat(self) -> str:
-        if tree_chains.are_in(self.idata):
-            return tree_chains.LOO_CAVEAT
-        return "" if self.design.parts.have(Property.INDEPENDENT_ROWS) else ONE_STEP_AHEAD
+        is_series = not self.design.parts.have(Property.INDEPENDENT_ROWS)
+        return ONE_STEP_AHEAD if is_series else self.model.loo_caveat
 
     def over_observations[T](self, work: Pointwise[T], title: str) -> list[T]:
         predictor = self.predictor.held_out()
@@ -347,7 +345,7 @@ class FormulaPosterior(Posterior):
         self.require("A robust interval", Property.PARAMETRIC | Property.CONDITIONAL)
         self.require("A robust interval", Property.COMPLETE_TABLE, "Use kind='eti' or 'hdi'.")
 
-    def _require_true_likelihood(self) -> None:
+    def require_true_likelihood(self) -> None:
         self.require("Leave-one-out", Property.TRUE_LIKELIHOOD, "Use bz.cross_validate.")
         if self.observations.empty:
             raise InputError("Leave-one-out needs rows with no gap. Use bz.cross_validate.")

@@ -93,10 +93,12 @@ def _spread(comparison: SamplerComparison) -> list[Block]:
 
 def _of_models(comparison: ModelComparison) -> Document:
     conclusion, *doubts = comparison.notes
+    unit = f"whole {comparison.groups}" if comparison.groups else "row"
     explanation = (
-        "elpd is how well a model predicts each row from all the others; higher is better. Judge "
-        "elpd_diff against diff_se. weight is a model's share in the best blend of them all, p its "
-        "effective number of parameters, and high_k its count of unreliable rows."
+        f"elpd is how well a model predicts each {unit} from all the others; higher is better. "
+        "Judge elpd_diff against diff_se. weight is a model's share in the best blend of them all, "
+        "p its effective number of parameters, and high_k its count of estimates that are still "
+        "unreliable after any repairs."
     )
     fits = comparison.fits
     settings = pd.DataFrame({"settings": {name: subject(fit) for name, fit in fits.items()}})
@@ -107,7 +109,7 @@ def _of_models(comparison: ModelComparison) -> Document:
     picture = Picture("differences", comparison.plot, "A bar that crosses zero is no clear loss.")
     return Document(
         "Comparison of models",
-        ", ".join(map(str, comparison.table.index)),
+        "; ".join(map(str, comparison.table.index)),
         [
             Section(
                 "Which predicts best",

@@ -1,7 +1,8 @@
 """Which of several fits predicts best, by leave-one-out."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import arviz_stats as azs
 import numpy as np
@@ -14,18 +15,22 @@ from bayeszoo._support.display import Tabular
 from bayeszoo._support.pareto import MAX_K
 from bayeszoo._support.process_settings import computation
 from bayeszoo._support.text import counted
-from bayeszoo.diagnostics.loo import unreliable_rows
-from bayeszoo.errors import InputError, listing
+from bayeszoo.diagnostics.loo import BUDGET, Loo, unreliable_rows
+from bayeszoo.errors import InputError, listing, require_count
 from bayeszoo.figures.forest import differences
 from bayeszoo.fitting import Fit, JointFit, PyMCFit, inside
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.joint.posterior import JointPosterior
+from bayeszoo.posterior.left_out.results import group_labels, group_of_each_row, loo_of
 from bayeszoo.properties import Property
 from bayeszoo.selection.comparable import log_jacobians
+from bayeszoo.selection.names import by_formula
 
 # Below this, a difference in elpd is too small for its standard error to be relied on.
 SMALL_DIFFERENCE = 4.0
+
+type AnyFit = Fit | JointFit | PyMCFit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,14 +40,16 @@ class ModelComparison(Tabular):
     Attributes:
         table: By name, the best first: `elpd` and its `se`; `elpd_diff` from the best, with
             `diff_se`; the stacking `weight`; `p`, the effective parameters; `high_k`, the rows
-            whose estimate is unreliable; and `ok`.
+            whose estimate is still unreliable after any repairs; and `ok`.
         fits: The fits, by name.
-        notes: What the table says, and any reason to doubt it.
+        notes: What the table says, what was repaired, and any reason to doubt it.
+        groups: The column whose groups were left out whole, if any.
     """
 
     table: pd.DataFrame
-    fits: Mapping[str, Fit | JointFit | PyMCFit]
+    fits: Mapping[str, AnyFit]
     notes: tuple[str, ...]
+    groups: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -56,18 +63,26 @@ class ModelComparison(Tabular):
 
 
 @computation
-def compare_models(fits: Mapping[str, Fit | JointFit | PyMCFit]) -> ModelComparison:
+def compare_models(
+    fits: Mapping[str, AnyFit] | Sequence[AnyFit] | AnyFit,
+    *more: AnyFit,
+    groups: str | pd.Series | None = None,
+    budget: int = BUDGET,
+) -> ModelComparison:
     """Rank fits of the same rows by their expected log predictive density (elpd).
 
     Fits of a transformed response, such as `log(y)` beside `y`, are put on the column's own scale.
 
-    Each elpd is estimated by leave-one-out, without refitting. The weights are those of stacking,
+    Each elpd is that of `fit.loo()`, with its repairs. The weights are those of stacking,
     which maximises Σᵢ log Σₖ weightₖ exp(elpdᵢₖ) over rows i and models k (Yao and others 2018,
     Bayesian Analysis 13(3)).
 
     Args:
-        fits: Two or more, by name. A PyMC model must observe the same values in the same order,
-            and fits of a `Joint` must all be of the same responses.
+        fits: Two or more, in a dict by name. In a list, or one after another, they are named by
+            their formulas. A PyMC model must observe the same values in the same order, and fits
+            of a `Joint` must all be of the same responses.
+        groups: Leave out whole groups, as `fit.loo` does. One fit's having the column is enough.
+        budget: The most work that each fit's repairs may take, in refits.
 
     Returns:
         A `table` of the fits, the best first, with `notes` on whether the lead is clear.
@@ -77,22 +92,21 @@ def compare_models(fits: Mapping[str, Fit | JointFit | PyMCFit]) -> ModelCompari
         cars = bz.dataset("auto")
         line = bz.fit(bz.Linear("mpg ~ weight"), cars, seed=1)
         parabola = bz.fit(bz.Linear("mpg ~ poly(weight, 2)"), cars, seed=1)
-        print(bz.compare_models({"line": line, "parabola": parabola}))
+        print(bz.compare_models([line, parabola]))
         ```
     """
-    if not isinstance(fits, Mapping) or len(fits) < 2:
-        raise InputError("compare_models takes two or more fits by name: {'a': fit_a, 'b': fit_b}.")
+    require_count("budget", budget, 0)
+    fits = _named(fits, more)
     posteriors: dict[str, Posterior] = {name: inside(fit) for name, fit in fits.items()}
     formulas = [p for p in posteriors.values() if isinstance(p, FormulaPosterior)]
     for formula in formulas:
         formula.require("compare_models", Property.TRUE_LIKELIHOOD, "Use bz.cross_validate.")
     joints = {k: p for k, p in posteriors.items() if isinstance(p, JointPosterior)}
     jacobians = _of_whole_rows(joints, fits) if joints else log_jacobians(posteriors)
-    if formulas:
-        parts = _same_observations(formulas)
-        jacobians = {k: np.bincount(parts, j) if np.ndim(j) else j for k, j in jacobians.items()}
-    loos = {name: posterior.loo for name, posterior in posteriors.items()}
-    by_row = {name: _on_every_row(posterior) for name, posterior in posteriors.items()}
+    if groups is None:
+        loos, by_row, jacobians = _by_observation(posteriors, jacobians, budget)
+    else:
+        loos, by_row, jacobians = _by_group(posteriors, jacobians, groups, budget)
     if len({len(values) for values in by_row.values()}) > 1:
         counts = ", ".join(f"{name}: {len(values):,}" for name, values in by_row.items())
         raise InputError(
@@ -124,14 +138,57 @@ def compare_models(fits: Mapping[str, Fit | JointFit | PyMCFit]) -> ModelCompari
             f"All are scored on the {counted(int(scored.sum()), 'row')} in which none imputed a "
             "value. bz.cross_validate scores the others too."
         )
-    notes += dict.fromkeys(p.loo_caveat for p in [*formulas, *joints.values()] if p.loo_caveat)
+    notes += dict.fromkeys(loo._caveat for loo in loos.values() if loo._caveat)
     if any(np.any(jacobian) for jacobian in jacobians.values()):
         notes.append("Transformed responses are compared on the scale of the column itself.")
     for name, fit in fits.items():
         omissions = inside(fit).outline.omissions if isinstance(fit, PyMCFit) else ()
-        troubles = (posteriors[name].sampling_verdict.failures, loos[name].doubts, *omissions)
-        notes += [f"{name}: {trouble}" for trouble in troubles if trouble]
-    return ModelComparison(table, dict(fits), tuple(notes))
+        loo, failures = loos[name], posteriors[name].sampling_verdict.failures
+        remarks = (failures, loo.repairs, loo.doubts, *omissions)
+        notes += [f"{name}: {remark}" for remark in remarks if remark]
+    column = None if groups is None else str(pointwise.index.name)
+    return ModelComparison(table, fits, tuple(notes), column)
+
+
+def _named(fits: Any, more: tuple[AnyFit, ...]) -> dict[str, AnyFit]:
+    if isinstance(fits, Mapping) and len(fits) > 1 and not more:
+        return dict(fits)
+    listed: list[Any] = [*fits, *more] if isinstance(fits, list | tuple) else [fits, *more]
+    if len(listed) < 2 or isinstance(fits, Mapping):
+        raise InputError(
+            "compare_models takes two or more fits, as [fit_a, fit_b], or by name: "
+            "{'a': fit_a, 'b': fit_b}."
+        )
+    return dict(zip(by_formula([inside(fit) for fit in listed]), listed, strict=True))
+
+
+# By name: leave-one-out, its `elpd` and `p` on lines that all fits share, and their Jacobians.
+type _Scores = tuple[dict[str, Loo], dict[str, pd.DataFrame], dict[str, Array | float]]
+
+
+def _by_observation(
+    posteriors: Mapping[str, Posterior], jacobians: dict[str, Array | float], budget: int
+) -> _Scores:
+    if formulas := [p for p in posteriors.values() if isinstance(p, FormulaPosterior)]:
+        parts = _same_observations(formulas)
+        jacobians = {k: np.bincount(parts, j) if np.ndim(j) else j for k, j in jacobians.items()}
+    loos = {name: loo_of(posterior, None, budget) for name, posterior in posteriors.items()}
+    return loos, {k: _on_every_row(loo, posteriors[k]) for k, loo in loos.items()}, jacobians
+
+
+def _by_group(
+    posteriors: Mapping[str, Posterior],
+    jacobians: dict[str, Array | float],
+    groups: str | pd.Series,
+    budget: int,
+) -> _Scores:
+    labels = {name: group_labels(p, groups, posteriors.values()) for name, p in posteriors.items()}
+    loos = {name: loo_of(posterior, labels[name], budget) for name, posterior in posteriors.items()}
+    index, sums = next(iter(loos.values())).pointwise.index, dict[str, Array | float]()
+    for name, posterior in posteriors.items():
+        names = group_of_each_row(posterior, labels[name])
+        sums[name] = np.bincount(index.get_indexer(names), jacobians[name])
+    return loos, {k: loo.pointwise.loc[index, ["elpd", "p"]] for k, loo in loos.items()}, sums
 
 
 def _of_whole_rows(
@@ -162,14 +219,14 @@ def _same_observations(posteriors: list[FormulaPosterior]) -> Array:
     if not all(np.array_equal(first, other) for other in others):
         raise InputError(
             "With unstr(), leave-one-out leaves out whole people, but these models do not all "
-            "leave out the same rows together. Use bz.cross_validate."
+            "leave out the same rows together. Give groups= the column of the people."
         )
     return first
 
 
-def _on_every_row(posterior: Posterior) -> pd.DataFrame:
+def _on_every_row(loo: Loo, posterior: Posterior) -> pd.DataFrame:
     """By position, `elpd` and `p`, which are missing for a row with an imputed value."""
-    table = posterior.loo.pointwise[["elpd", "p"]].reset_index(drop=True)
+    table = loo.pointwise[["elpd", "p"]].reset_index(drop=True)
     if not isinstance(posterior, FormulaPosterior):
         return table
     every = np.unique(posterior.observation_of_row)
@@ -199,4 +256,5 @@ def _conclusion(table: pd.DataFrame) -> str:
     close = others.index[-others["elpd_diff"] < np.maximum(2 * others["diff_se"], SMALL_DIFFERENCE)]
     if not len(close):
         return f"{best} predicts best, by more than two standard errors."
-    return f"{best} predicts best, but not clearly better than {', '.join(map(str, close))}."
+    mark = "; " if any("," in str(name) for name in close) else ", "
+    return f"{best} predicts best, but not clearly better than {mark.join(map(str, close))}."

@@ -13,6 +13,7 @@ from bayeszoo.diagnostics.monte_carlo_error import coordinate_labels
 from bayeszoo.errors import InputError
 from bayeszoo.findings import Finding, Verdict
 from bayeszoo.inference.sampling import Options
+from bayeszoo.posterior.left_out.results import loo_of
 from bayeszoo.posterior.own.outline import Outline
 from bayeszoo.posterior.own.posterior import OwnPosterior
 
@@ -22,14 +23,14 @@ LOO_GROUP, SIMULATED_GROUP, PRIOR_GROUP = "leave_one_out", "simulated_data", "pr
 def packed(posterior: OwnPosterior) -> tuple[xr.DataTree, dict[str, Any]]:
     """The groups of the file, and its part of the manifest."""
     tree = posterior.idata.map_over_datasets(_with_plain_coordinates)
-    loo: str | dict[str, float]
+    loo: str | dict[str, float | str]
     try:
-        pointwise = posterior.loo.pointwise
+        result = loo_of(posterior)
     except InputError as refusal:
         loo = str(refusal)
     else:
-        tree[LOO_GROUP] = xr.Dataset.from_dataframe(pointwise)
-        loo = {"mcse": posterior.loo.mcse, "max_k": posterior.loo._max_k}
+        tree[LOO_GROUP] = xr.Dataset.from_dataframe(result.pointwise.astype({"repair": object}))
+        loo = {"mcse": result.mcse, "max_k": result._max_k, "advice": result._advice}
     tree[SIMULATED_GROUP] = _numbered(list(posterior.simulated.values()))
     tree[PRIOR_GROUP] = _numbered(list(posterior.prior.values()))
     return tree, {
@@ -46,7 +47,9 @@ def unpacked(
     tree: xr.DataTree, manifest: dict[str, Any], options: Options, verdict: Verdict
 ) -> OwnPosterior:
     if not isinstance(loo := manifest["loo"], str):
-        loo = Loo(tree[LOO_GROUP].to_dataset().to_dataframe(), loo["mcse"], loo["max_k"])
+        table = tree[LOO_GROUP].to_dataset().to_dataframe()
+        table["repair"] = table.get("repair", "")  # earlier formats repaired nothing
+        loo = Loo(table, loo["mcse"], loo["max_k"], _advice=loo.get("advice", ""))
     kept = {
         "fingerprint": manifest["fingerprint"],
         "findings": [Finding(**finding) for finding in manifest["model_findings"]],

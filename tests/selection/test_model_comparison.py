@@ -61,8 +61,8 @@ def test_few_draws_lower_the_limit_on_k_as_in_arviz(table):
     theirs = arvizs_loo(fit, table, reff=1)
     high = int((theirs.pareto_k > theirs.good_k).sum())
     assert high > (theirs.pareto_k > 0.7).sum()
-    assert f"{high} rows with a Pareto k above {theirs.good_k:.2f} " in fit.loo().doubts
-    assert list(bz.compare_models({"a": fit, "b": fit}).table["high_k"]) == [high, high]
+    assert f"{high} rows with a Pareto k above {theirs.good_k:.2f} " in fit.loo(budget=0).doubts
+    assert list(bz.compare_models([fit, fit], budget=0).table["high_k"]) == [high, high]
 
 
 def test_the_true_model_comes_first(table):

@@ -56,6 +56,10 @@ class BART(Model):
     trees: int = 50
 
     equation = "η = a sum of trees; y ~ Normal(η, sigma), or for classes Bernoulli(Φ(η))"
+    loo_caveat = (
+        "Trees adapt to single rows in ways that reweighting their draws cannot undo, so this may "
+        "be too hopeful. Confirm it with bz.cross_validate."
+    )
     properties = (
         Property.TRUE_LIKELIHOOD
         | Property.INDEPENDENT_ROWS

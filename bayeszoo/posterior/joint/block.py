@@ -83,7 +83,7 @@ class Block(Posterior):
         return [of_block(first), *self.options.runtime.map(of_block, spans, title)]
 
     def pointwise_log_likelihood(self) -> Array:
-        self._require_true_likelihood()
+        self.require_true_likelihood()
         return np.hstack(self.over_observations(lambda values, _: values, "Log likelihood"))
 
     def log_likelihood(self, positions: Array) -> Array:
@@ -127,7 +127,7 @@ class Block(Posterior):
         for part in self.fitted.values():
             part.require("A robust interval", Property.COMPLETE_TABLE | Property.INDEPENDENT_ROWS)
 
-    def _require_true_likelihood(self) -> None:
+    def require_true_likelihood(self) -> None:
         for response, part in self.fitted.items():
             part.require("Leave-one-out", Property.TRUE_LIKELIHOOD, "Use bz.cross_validate.")
             if len(part.observations) < len(part.design.training):

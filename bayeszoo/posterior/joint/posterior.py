@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
-from bayeszoo.diagnostics.loo import LeftOut, Loo
+from bayeszoo.diagnostics.loo import LeftOut
 from bayeszoo.errors import InputError, listing
 from bayeszoo.findings import Finding, Verdict
 from bayeszoo.graphs.problem import Problem
@@ -85,22 +84,6 @@ class JointPosterior(Block):
     @property
     def annotations(self) -> dict[str, Any]:
         return {"responses": self.responses}
-
-    @cached_property
-    def loo(self) -> Loo:
-        """A row's density is the product of its independent blocks', also without that row."""
-        self._require_true_likelihood()
-        values, loos = np.zeros((len(self.observations), 3)) - [0, 0, np.inf], []
-        for block in self.blocks:
-            first, *others = block.fitted.values()
-            loos.append(loo := block.loo if others else first.loo)
-            rows = np.searchsorted(self.structure.row_keys, block.structure.row_keys)
-            values[rows, :2] += loo.pointwise[["elpd", "p"]].to_numpy()
-            values[rows, 2] = np.fmax(values[rows, 2], loo.pareto_k.to_numpy())
-        values[np.isinf(values[:, 2]) & (values[:, 2] < 0), 2] = np.nan
-        table = pd.DataFrame(values, self.observations, loos[0].pointwise.columns)
-        error = float(np.linalg.norm([loo.mcse for loo in loos]))
-        return Loo(table, error, min(loo._max_k for loo in loos), 0, self.loo_caveat)
 
     @property
     def loo_caveat(self) -> str:

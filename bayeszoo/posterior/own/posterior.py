@@ -17,7 +17,6 @@ from pytensor.graph.traversal import ancestors
 from bayeszoo._support import limits
 from bayeszoo._support.arrays import Array
 from bayeszoo._support.runtime import blocks
-from bayeszoo.diagnostics.loo import Loo
 from bayeszoo.diagnostics.monte_carlo_error import scalar_names
 from bayeszoo.errors import InputError, listing
 from bayeszoo.graphs.copying import copied, untransformed
@@ -139,12 +138,6 @@ class OwnPosterior(Posterior):
     def fingerprint(self) -> list[float]:
         """The log joint density at a few draws, by which the same model is known again."""
         return self.kept.get("fingerprint") or self._log_joint()
-
-    @cached_property
-    def loo(self) -> Loo:
-        if isinstance(kept := self.kept.get("loo"), str):
-            raise InputError(kept)
-        return kept or super().loo
 
     def log_likelihood(self, count: int) -> dict[str, Array]:
         """By observed variable, its terms at so many of the draws, as leave-one-out needs them."""
@@ -274,7 +267,7 @@ class OwnPosterior(Posterior):
     def _require_independent_observations(self) -> None:
         raise InputError("Robust intervals need a model from the zoo, whose rows are independent.")
 
-    def _require_true_likelihood(self) -> None:
+    def require_true_likelihood(self) -> None:
         if not self.outline.observed:
             raise InputError(
                 "Leave-one-out needs an observed variable, and this model has none. A potential "

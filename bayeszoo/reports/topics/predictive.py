@@ -12,6 +12,7 @@ from bayeszoo.criticism.ranks import p_values_in_order, uniformity_p_value
 from bayeszoo.criticism.statistics import CHECKED_RANGE, PredictiveCheck
 from bayeszoo.errors import InputError
 from bayeszoo.figures.predictive import predictive_check, rank_uniformity
+from bayeszoo.posterior.left_out.results import loo_of
 from bayeszoo.properties import Property
 from bayeszoo.reports.document import Paragraph, Picture, Table
 from bayeszoo.reports.topic import Blocks, FormulaContext, OwnContext, Topic
@@ -56,7 +57,7 @@ def _own_checks(context: OwnContext) -> Blocks:
         yield from _statistics(check, context.names.of(label))
         yield _own_picture(_labelled(check, context.labels.column(label)), f"predictive_{i}")
     try:
-        loo = posterior.loo
+        loo = loo_of(posterior)
     except InputError as refusal:
         yield Paragraph(str(refusal))
     else:
@@ -106,8 +107,8 @@ def _calibration(context: FormulaContext) -> Picture | None:
         f"A p-value below {1 - CHECKED_RANGE:.2g} means that the predictions are off centre, "
         "or too narrow or wide."
         if held_out.is_reliable
-        else "Here many rows sway the fit too much to be held out without a refit, so the "
-        "curve is rough and its p-value counts for nothing."
+        else "Here many rows sway the fit too much to be held out by reweighting, so the curve is "
+        "rough and its p-value counts for nothing. It has none of the repairs that fit.loo() makes."
     )
     return Picture(
         "loo_calibration",
