@@ -11,7 +11,7 @@ class Wording(ABC):
 
     # Whether predictions may bend along a number that the formula names plainly.
     bends: ClassVar[bool] = False
-    # What leave-one-out does not measure of this model, if anything.
+    # Why reweighting its draws may mislead leave-one-out, if it may. Nothing is then repaired.
     loo_caveat: ClassVar[str] = ""
 
     @property

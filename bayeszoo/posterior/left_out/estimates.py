@@ -11,8 +11,10 @@ from bayeszoo.posterior.base import Posterior
 
 # Weights must keep the first share of the draws. If they keep the second, their k is only noise.
 UNEVEN, EVEN = 0.1, 0.5
+FINITE_VARIANCE = 0.5
 # A bridge needs so many draws that could have come from either posterior.
 LEAST_OVERLAP = 10
+FAR = 1e30  # stands in for an infinite log
 
 
 class Estimate(NamedTuple):
@@ -28,20 +30,22 @@ class Estimate(NamedTuple):
     def weighted(cls, log_weights: Array, drawn: Array, posterior: Posterior) -> Self:
         """From weights whose mean is exp(−elpd), one for each of the draws at `drawn`."""
         (weights,), (shape,) = smoothed(log_weights[None], posterior.r_eff_of(len(drawn)))
+        if shape < FINITE_VARIANCE:  # smoothing's small bias would add up over many units
+            weights = np.exp(log_weights - log_weights.max())
         share, by_draw = effective_share(weights), np.zeros(posterior.count)
         by_draw[drawn] = 1 / len(drawn) - weights / weights.sum()
         is_reliable = share >= (UNEVEN if shape <= max_k(len(drawn)) else EVEN)
         return cls(-log_weights.max() - np.log(weights.mean()), shape, is_reliable, by_draw)
 
     @classmethod
-    def bridged(cls, seen: Array, unseen: Array, refit: Posterior) -> Self:
-        """From the unit's log likelihood ℓ at the draws of the fit, and at as many of a refit.
+    def bridged(cls, seen: Array, unseen: Array, drawn: Array, refit: Posterior) -> Self:
+        """From the unit's log likelihood ℓ at the fit's draws at `drawn`, and at those of a refit.
 
         The refit's own mean of exp(ℓ) is too low for an outlier, whose density comes from a tail
         that its draws never reach. The fit's draws lie there, so both are used (Meng and Wong
         1996, Statistica Sinica 6(4)): Σ_seen logistic(elpd − ℓ) = Σ_unseen logistic(ℓ − elpd).
         """
-        unseen = np.fmax(unseen, -1e100)
+        seen, unseen = np.fmin(seen, FAR), np.fmax(unseen, -FAR)
 
         def logs(elpd: float) -> Array:
             return scipy.special.log_expit([elpd - seen, unseen - elpd])
@@ -49,9 +53,10 @@ class Estimate(NamedTuple):
         def imbalance(elpd: float) -> float:
             return float(np.subtract(*scipy.special.logsumexp(logs(elpd), axis=1)))
 
-        low, high = min(seen.min(), np.median(unseen)) - 9, max(seen.max(), unseen.max()) + 9
+        low, high = min(seen.min(), unseen.min()) - 9, max(seen.max(), unseen.max()) + 9
         elpd = scipy.optimize.brentq(imbalance, low, high, maxiter=1000)
-        of_fit, of_refit = scipy.special.softmax(logs(elpd), axis=1) - 1 / len(seen)
+        of_fit, of_refit = errors = np.zeros((2, refit.count))
+        errors[:, drawn] = scipy.special.softmax(logs(elpd), axis=1) - 1 / len(drawn)
         is_reliable = np.exp(logs(elpd)[0]).sum() >= LEAST_OVERLAP
         return cls(elpd, np.nan, is_reliable, -of_fit, refit.error_of(of_refit) ** 2)
 

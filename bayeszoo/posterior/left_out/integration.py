@@ -15,6 +15,7 @@ few the particles are, and a poor proposal shows in k and the Monte Carlo error.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 from scipy import special
@@ -26,7 +27,7 @@ from bayeszoo.models.regression.predictor import RegressionPredictor
 from bayeszoo.predictor import Predictor
 from bayeszoo.terms.group import Grouped
 
-PARTICLES, DEGREES_OF_FREEDOM = 12, 5
+PARTICLES, NU = 12, 5  # the t's degrees of freedom
 # The proposal's centre follows what the other parameters add to η in so many of the rows.
 FOLLOWED_ROWS = 12
 BLOCK_ELEMENTS = 2**18
@@ -86,16 +87,18 @@ class OwnEffects:
 
     def _particles(self, at: Drawn, rng: np.random.Generator) -> tuple[Array, Array]:
         """As (particle, draw, effect), and the log of their population's density over their own."""
-        slopes, root = self._proposal
-        own, centre, half = self._own(at), self._followed(at) @ slopes, PARTICLES // 2
+        own, followed, half = self._own(at), self._followed(at), PARTICLES // 2
         particles = rng.standard_normal((PARTICLES, *own.shape))
         for term, part in self._by_term(particles[:half]):
             part[:] = np.einsum("dij,pdgj->pdgi", at.populations[term][0], part)
-        widths = rng.chisquare(DEGREES_OF_FREEDOM, (half, len(own), 1)) / DEGREES_OF_FREEDOM
-        particles[half:] = centre + particles[half:] @ root / np.sqrt(widths)
+        particles[half:] /= np.sqrt(rng.chisquare(NU, (half, len(own), 1)) / NU)
+        fitted = [(span, followed[span] @ slopes, root) for span, slopes, root in self._proposals]
+        for span, centre, root in fitted:
+            particles[half:, span] = centre + particles[half:, span] @ root
 
         def log_odds(values: Array) -> Array:
-            return self._log_population(values, at) - _log_t(values - centre, root)
+            log_t = [_log_t(values[:, span] - centre, root) for span, centre, root in fitted]
+            return self._log_population(values, at) - np.hstack(log_t)
 
         # The draw's own takes the place of one from either half, as likely as it is under each.
         is_first = rng.random(len(own)) < special.expit(log_odds(own[None])[0])
@@ -103,11 +106,17 @@ class OwnEffects:
         return particles, special.log_expit(log_odds(particles))
 
     @cached_property
-    def _proposal(self) -> tuple[Array, Array]:
-        """The effects' regression on `_followed`, and the upper Cholesky factor of what is left."""
-        own, followed = self._own(self.guide), self._followed(self.guide)
-        slopes = np.linalg.lstsq(followed, own, rcond=1e-8)[0]
-        return slopes, np.linalg.qr(own - followed @ slopes, mode="r") / np.sqrt(len(own))
+    def _proposals(self) -> list[tuple[slice, Array, Array]]:
+        """For each half of the draws: slopes on `_followed`, and a root of what they leave.
+
+        They are fitted to the other half, since a draw is too likely under a fit to itself.
+        """
+        own, followed, proposals = self._own(self.guide), self._followed(self.guide), []
+        for span, other in permutations([slice(len(own) // 2), slice(len(own) // 2, None)]):
+            slopes = np.linalg.lstsq(followed[other], own[other], rcond=1e-8)[0]
+            left = own[other] - followed[other] @ slopes
+            proposals.append((span, slopes, np.linalg.qr(left, mode="r") / np.sqrt(len(left))))
+        return proposals
 
     def _followed(self, at: Drawn) -> Array:
         assert isinstance(at.predictor, RegressionPredictor)
@@ -148,8 +157,7 @@ class OwnEffects:
 
 
 def _log_t(deviations: Array, root: Array) -> Array:
-    size, nu = len(root), DEGREES_OF_FREEDOM
-    squares = np.square(deviations @ np.linalg.inv(root)).sum(axis=-1)
-    constant = special.gammaln((nu + size) / 2) - special.gammaln(nu / 2)
-    constant -= size / 2 * np.log(nu * np.pi) + np.log(np.abs(np.diag(root))).sum()
-    return constant - (nu + size) / 2 * np.log1p(squares / nu)
+    size, squares = len(root), np.square(deviations @ np.linalg.inv(root)).sum(axis=-1)
+    constant = special.gammaln((NU + size) / 2) - special.gammaln(NU / 2)
+    constant -= size / 2 * np.log(NU * np.pi) + np.log(np.abs(np.diag(root))).sum()
+    return constant - (NU + size) / 2 * np.log1p(squares / NU)

@@ -10,18 +10,19 @@ others 2021, Implicitly adaptive importance sampling, Statistics and Computing 3
 
 ArviZ's `loo_moment_match` is not used. It learns T from the draws that it then scores, stops once k
 is under the limit, and reports that k for an estimate from other weights, with no Monte Carlo
-error. So it can pass a row that is well off: benchmarks/speed/leave_one_out.py measures by how
-much. It also needs every row's log likelihood at once. Here a quarter of the draws learn T, and the
-others judge it.
+error. On the roaches of benchmarks/speed/leave_one_out.py it passed a row that was 0.56 off, where
+the worst here was 0.02, and took six to nine times as long. It also needs every row's log
+likelihood at once. Here a quarter of the draws learn T, and the others judge it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeszoo._support.arrays import Array
 from bayeszoo.posterior.base import Posterior
+from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.left_out.density import Density
 from bayeszoo.posterior.left_out.estimates import Estimate, effective_share
 
@@ -36,6 +37,13 @@ LEAST_GAIN = 1.02
 class _Map(NamedTuple):
     matrix: Array
     shift: Array
+
+    @property
+    def log_size(self) -> float:
+        return float(np.linalg.slogdet(self.matrix)[1])
+
+    def undone(self, points: Array) -> Array:
+        return (points - self.shift) @ np.linalg.inv(self.matrix)
 
 
 class MomentMatcher:
@@ -69,10 +77,14 @@ class MomentMatcher:
                 break
         return self._judged(best, unit)
 
-    def matched_to(self, refit: Mapping[str, Array], unit: Array) -> Estimate:
-        """With the moments of a refit, which may lie too far off for any steps to reach."""
-        points = self._standard(self._density.points(refit))
-        return self._judged(_Map(_root(points), points.mean(axis=0)), unit)
+    def bridged(self, refit: FormulaPosterior, unit: Array) -> Estimate:
+        """To a refit that lies too far off for a plain bridge, by the map that gives its moments."""
+        points = self._standard(self._density.points(refit.stacked))
+        learning, judging = points[self._learning], points[self._judging]
+        chosen = _Map(_root(learning), learning.mean(axis=0))
+        unseen = self._at(chosen.undone(judging)) - chosen.log_size - self._at(judging, unit)
+        seen = -self._log_weights(chosen, unit, self._judging)
+        return Estimate.bridged(seen, unseen, self._judging, refit)
 
     def _steps(self, current: _Map, weights: Array) -> Iterator[_Map]:
         points = self._points[self._learning]
@@ -89,15 +101,15 @@ class MomentMatcher:
         with np.errstate(all="ignore"):
             estimate = Estimate.weighted(log_weights, self._judging, self._posterior)
         # Past a bound that no transform removed, moved draws would miss part of the posterior.
-        back = (self._points[self._learning] - chosen.shift) @ np.linalg.inv(chosen.matrix)
+        back = chosen.undone(self._points[self._learning])
         covers = bool(np.isfinite(self._at(back, unit)).all())
         return estimate._replace(is_reliable=estimate.is_reliable and covers)
 
     def _log_weights(self, chosen: _Map, unit: Array, drawn: Array) -> Array:
         moved = self._at(self._points[drawn] @ chosen.matrix + chosen.shift, unit)
-        return moved + np.linalg.slogdet(chosen.matrix)[1] - self._log_density[drawn]
+        return moved + chosen.log_size - self._log_density[drawn]
 
-    def _at(self, standard: Array, unit: Array) -> Array:
+    def _at(self, standard: Array, unit: Array | None = None) -> Array:
         self.terms += len(standard) * len(self._density.copies)
         return self._density.at(standard @ self._root + self._mean, unit)
 

@@ -12,13 +12,12 @@ from bayeszoo.diagnostics.loo import BUDGET, Loo, is_unreliable, pointwise_table
 from bayeszoo.errors import InputError, require_count
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
-from bayeszoo.posterior.joint.posterior import JointPosterior, TiedPosterior
+from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.posterior.left_out.groups import codes_of, labels_of
 from bayeszoo.posterior.left_out.repairs import repaired
-from bayeszoo.posterior.left_out.table_units import TIED, SingleRows, WholeGroups
+from bayeszoo.posterior.left_out.table_units import TIED, SingleRows, WholeGroups, require_separable
 from bayeszoo.posterior.left_out.units import OwnObservations
 from bayeszoo.posterior.own.posterior import OwnPosterior
-from bayeszoo.properties import Property
 
 _WHOLE_GROUPS = "Leaving out whole groups"
 
@@ -96,10 +95,7 @@ def _of_own(posterior: OwnPosterior, budget: int) -> Loo:
 
 
 def _of_groups(posterior: FormulaPosterior, labels: pd.Series, budget: int) -> Loo:
-    if isinstance(posterior, TiedPosterior):
-        raise InputError(f"{_WHOLE_GROUPS} needs untied responses. Fit each by itself.")
-    needs = Property.TRUE_LIKELIHOOD | Property.PARAMETRIC | Property.COMPLETE_TABLE
-    posterior.require(_WHOLE_GROUPS, needs, "Use bz.cross_validate, which also takes groups.")
+    require_separable(posterior, _WHOLE_GROUPS)
     codes, names = codes_of(labels, posterior.design)
     units = WholeGroups(posterior, codes)
     values, by_draw = units.reweighted(units.kinds)
@@ -119,7 +115,7 @@ def _of_responses(posterior: JointPosterior, labels: pd.Series | None, budget: i
     loos, places = [], []
     for block in posterior.blocks:
         first, *others = block.fitted.values()
-        advice = f"They were not repaired. {TIED} Fit each by itself."
+        advice = f"They were not repaired. A repair {TIED}"
         loos.append(replace(block.loo, _advice=advice) if others else loo_of(first, None, budget))
         places.append(np.searchsorted(posterior.structure.row_keys, block.structure.row_keys))
     return replace(_product(loos, places, posterior.observations), _caveat=posterior.loo_caveat)

@@ -38,7 +38,23 @@ REFIT_TERMS, CONDENSED_ROWS = 200_000_000, 2000
 # So many refits, or integrals, are held at once.
 REFITS_AT_ONCE, INTEGRALS_AT_ONCE = 8, 256
 
-TIED = "Responses that are tied cannot be refitted or reweighted one by one."
+TIED = "needs responses that are not tied. Fit each by itself."
+
+
+def require_separable(posterior: FormulaPosterior, what: str) -> None:
+    """Refuse, unless the posterior without some rows is this one over their likelihood."""
+    if isinstance(posterior, TiedPosterior):
+        raise InputError(f"{what} {TIED}")
+    advice = "Use bz.cross_validate."
+    needs = Property.TRUE_LIKELIHOOD | Property.PARAMETRIC | Property.COMPLETE_TABLE
+    posterior.require(what, needs, advice)
+    if posterior.model.loo_caveat:
+        needed = "draws that can be reweighted"
+    elif posterior.predictor.log_influence(posterior.design.training[:1]) is not None:
+        needed = "a likelihood of the response alone"
+    else:
+        return
+    raise InputError(f"{what} needs {needed}, which rules out {posterior.model.title}. {advice}")
 
 
 class TableUnits(Units[FormulaPosterior]):
@@ -50,12 +66,8 @@ class TableUnits(Units[FormulaPosterior]):
 
     @property
     def obstacle(self) -> str:
-        posterior = self.posterior
-        if isinstance(posterior, TiedPosterior):
-            return f"{TIED} Fit this response by itself."
         try:
-            needs = Property.PARAMETRIC | Property.COMPLETE_TABLE
-            posterior.require("A repair", needs, "Use bz.cross_validate.")
+            require_separable(self.posterior, "A repair")
         except InputError as refusal:
             return str(refusal)
         return ""
@@ -107,10 +119,10 @@ class TableUnits(Units[FormulaPosterior]):
             seen, unseen = (effects.log_likelihood(own, at, rng)[0] for at in both)
         else:
             seen, unseen = (self._summed(members, at.predictor) for at in both)
-        estimate = Estimate.bridged(seen, unseen, refit)
+        estimate = Estimate.bridged(seen, unseen, np.arange(refit.count), refit)
         if estimate.is_reliable or not self.matcher:
             return estimate
-        return self.matcher.matched_to(refit.stacked, members)
+        return self.matcher.bridged(refit, members)
 
     def _around(self, unit: int) -> Array:
         """The rows whose own effects are integrated out for its sake."""
