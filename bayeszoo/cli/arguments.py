@@ -174,6 +174,10 @@ def parser() -> argparse.ArgumentParser:
 
     models = command("compare-models", "rank saved fits of the same rows by leave-one-out")
     models.add_argument("saved", metavar="FIT", nargs="+", help=FIT_HELP)
+    models.add_argument("--groups", metavar="COLUMN", help="leave out each group whole")
+    models.add_argument(
+        "--budget", type=int, help="the most work for each fit's repairs, in refits; 0 for none"
+    )
     _add_report(models)
     _add_format(models)
 

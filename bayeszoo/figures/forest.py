@@ -159,10 +159,13 @@ def studies(each: pd.DataFrame, overall: pd.DataFrame, label: str) -> Figure:
 
 
 def differences(values: pd.Series, errors: pd.Series, label: str) -> Figure:
-    figure, (axis,) = panels(height=0.9 + 0.38 * len(values))
+    # Formulas may differ in any one term, so long names are wrapped and not cut.
+    names = [plain(name, 400, wrap=40) for name in values.index]
+    lines = max(name.count("\n") for name in names)
+    figure, (axis,) = panels(height=0.9 + (0.38 + 0.16 * lines) * len(values))
     axis.axvline(0, color=GREY, linewidth=0.8)
     axis.errorbar(values, range(len(values)), xerr=2 * errors, fmt="o", color=BLUE, capsize=3)
-    axis.set_yticks(range(len(values)), [plain(name, 30) for name in values.index])
+    axis.set_yticks(range(len(values)), names)
     axis.set(xlabel=label, ylim=(len(values) - 0.5, -0.5))
     return figure
 

@@ -58,7 +58,7 @@ class ModelComparison(Tabular):
 
     def plot(self) -> Figure:
         """Each model's difference from the best, with two standard errors either side."""
-        label = "difference in elpd from the best model, ± 2 standard errors"
+        label = "elpd less the best, ± 2 standard errors"
         return differences(self.table["elpd_diff"], self.table["diff_se"], label)
 
 

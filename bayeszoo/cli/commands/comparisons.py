@@ -23,7 +23,7 @@ from bayeszoo.errors import InputError
 
 def compare_models(saved: list[str], **options: Any) -> bool:
     check_outputs(saved, options)
-    result = bz.compare_models(by_name(saved))
+    result = bz.compare_models(by_name(saved), **only(options, "groups", "budget"))
     print_table(result.table, **only(options, "format"))
     note(*result.notes)
     write_report(result, options)

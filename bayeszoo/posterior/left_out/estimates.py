@@ -18,10 +18,15 @@ FAR = 1e30  # stands in for an infinite log
 
 
 class Estimate(NamedTuple):
-    """Its Monte Carlo error comes `by_draw` from the fit, and as a `variance` from any refit."""
+    """Its Monte Carlo error comes `by_draw` from the fit, and as a `variance` from any refit.
+
+    Attributes:
+        share: What a draw is worth under its weights, if it has any.
+    """
 
     elpd: float
     pareto_k: float
+    share: float
     is_reliable: bool
     by_draw: Array
     variance: float = 0.0
@@ -35,7 +40,8 @@ class Estimate(NamedTuple):
         share, by_draw = effective_share(weights), np.zeros(posterior.count)
         by_draw[drawn] = 1 / len(drawn) - weights / weights.sum()
         is_reliable = share >= (UNEVEN if shape <= max_k(len(drawn)) else EVEN)
-        return cls(-log_weights.max() - np.log(weights.mean()), shape, is_reliable, by_draw)
+        elpd = -log_weights.max() - np.log(weights.mean())
+        return cls(elpd, shape, share, is_reliable, by_draw)
 
     @classmethod
     def bridged(cls, seen: Array, unseen: Array, drawn: Array, refit: Posterior) -> Self:
@@ -58,7 +64,7 @@ class Estimate(NamedTuple):
         of_fit, of_refit = errors = np.zeros((2, refit.count))
         errors[:, drawn] = scipy.special.softmax(logs(elpd), axis=1) - 1 / len(drawn)
         is_reliable = np.exp(logs(elpd)[0]).sum() >= LEAST_OVERLAP
-        return cls(elpd, np.nan, is_reliable, -of_fit, refit.error_of(of_refit) ** 2)
+        return cls(elpd, np.nan, np.nan, is_reliable, -of_fit, refit.error_of(of_refit) ** 2)
 
 
 def effective_share(weights: Array) -> float:

@@ -24,7 +24,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.left_out.density import Density
-from bayeszoo.posterior.left_out.estimates import Estimate, effective_share
+from bayeszoo.posterior.left_out.estimates import EVEN, Estimate, effective_share
 
 # A map's own noise grows with its size, and so many learning draws go to each parameter at least.
 MOST_PARAMETERS, DRAWS_PER_PARAMETER = 100, 5
@@ -32,6 +32,8 @@ MOST_TRIALS = 30
 # A step's weights are flattened until they keep the first share. The search ends at the second.
 STEP_SHARE, ENOUGH_SHARE = 0.3, 0.8
 LEAST_GAIN = 1.02
+# About how many times a unit has the density computed, for each draw.
+PASSES = 4
 
 
 class _Map(NamedTuple):
@@ -78,7 +80,7 @@ class MomentMatcher:
         return self._judged(best, unit)
 
     def bridged(self, refit: FormulaPosterior, unit: Array) -> Estimate:
-        """To a refit that lies too far off for a plain bridge, by the map that gives its moments."""
+        """To a refit too far off for a plain bridge, by the map that gives its moments."""
         points = self._standard(self._density.points(refit.stacked))
         learning, judging = points[self._learning], points[self._judging]
         chosen = _Map(_root(learning), learning.mean(axis=0))
@@ -100,10 +102,13 @@ class MomentMatcher:
         log_weights = self._log_weights(chosen, unit, self._judging)
         with np.errstate(all="ignore"):
             estimate = Estimate.weighted(log_weights, self._judging, self._posterior)
+        # No affine map follows a funnel. With less even weights than these, rows of smooths were up
+        # to a whole unit too hopeful under a good k.
+        if not estimate.share >= EVEN:
+            return estimate._replace(is_reliable=False)
         # Past a bound that no transform removed, moved draws would miss part of the posterior.
         back = chosen.undone(self._points[self._learning])
-        covers = bool(np.isfinite(self._at(back, unit)).all())
-        return estimate._replace(is_reliable=estimate.is_reliable and covers)
+        return estimate._replace(is_reliable=bool(np.isfinite(self._at(back, unit)).all()))
 
     def _log_weights(self, chosen: _Map, unit: Array, drawn: Array) -> Array:
         moved = self._at(self._points[drawn] @ chosen.matrix + chosen.shift, unit)

@@ -8,18 +8,16 @@ from bayeszoo._support.arrays import Array
 from bayeszoo._support.text import counted
 from bayeszoo.diagnostics.loo import INTEGRATION, MOMENT_MATCHING, REFIT, Loo
 from bayeszoo.posterior.base import Posterior
+from bayeszoo.posterior.left_out.moment_matching import PASSES
 from bayeszoo.posterior.left_out.units import Estimates, Units
 
 # A budget of one allows a refit, and so many terms of the likelihood to each other remedy.
 TERMS = 50_000_000
 FEWEST_DRAWS = 400
-# A low k can be luck, and a unit that passed by luck is too hopeful. So once any has failed, those
-# with a k or a p above these are repaired too, if that needs no refit.
-ROUGH_K, ROUGH_P = 0.5, 0.5
 # With more terms than these, a refit costs less than moment matching.
 MANY_TERMS = 2000
-# About how many points the matching of a unit tries, and by how many its failures may lead.
-MATCHED_POINTS, PATIENCE = 15_000, 3
+# Matching is given up once its failures lead its successes by more.
+PATIENCE = 3
 
 
 def repaired[P: Posterior](loo: Loo, by_draw: Array, units: Units[P], budget: int) -> Loo:
@@ -34,11 +32,11 @@ def repaired[P: Posterior](loo: Loo, by_draw: Array, units: Units[P], budget: in
     repairs.accept(INTEGRATION, units.integrated(repairs.is_rough, budget * TERMS))
     if len(units.copies) <= MANY_TERMS or repairs.no_refit:
         repairs.accept(MOMENT_MATCHING, repairs.matched())
-    if not (advice := repairs.no_refit) and len(failed := repairs.failed):
-        repairs.accept(REFIT, units.refitted(failed))
+    if not (advice := repairs.no_refit) and len(chosen := repairs.to_refit):
+        repairs.accept(REFIT, units.refitted(chosen, budget * TERMS))
         advice = (
-            "Without one of them, the model fails its checks or is too unlike this fit to be "
-            "scored. Look for a mistake in the data, or use a likelihood with heavier tails."
+            "Their refits failed their checks, or were too unlike this fit to be scored within "
+            "the budget. Look for a mistake in the data, or use a likelihood with heavier tails."
         )
     return replace(repairs.result(by_draw), _advice=advice)
 
@@ -52,13 +50,21 @@ class _Repairs[P: Posterior]:
         first = loo.pointwise[["elpd", "p", "pareto_k"]].to_numpy()[lines]
         self._elpd, effective, self._shapes = first.T
         self._is_high = self._shapes > loo._max_k
-        self.is_rough = self._is_high | (self._shapes > ROUGH_K) | (effective > ROUGH_P)
+        self.is_rough = self._is_high | units.are_rough(effective, self._shapes)
         self._how = np.full(len(lines), "", object)
         self._by_draw, self._variance = np.zeros(units.posterior.count), 0.0
 
     @property
     def failed(self) -> Array:
         return np.flatnonzero(self._is_high & (self._how == ""))
+
+    @property
+    def to_refit(self) -> Array:
+        """Those that failed, and then rough ones as far as the budget goes."""
+        if not self._units.refits_rough:
+            return self.failed
+        left = np.flatnonzero(self.is_rough & (self._how == ""))
+        return left[np.argsort(-self._shapes[left])][: self._budget // self._units.refit_cost]
 
     @property
     def no_refit(self) -> str:
@@ -85,7 +91,7 @@ class _Repairs[P: Posterior]:
     def matched(self) -> Estimates:
         """Those that failed come first, and the mildest of them first."""
         units, lead = self._units, 0
-        spare = self._budget * TERMS - MATCHED_POINTS * len(units.copies)
+        spare = self._budget * TERMS - PASSES * units.posterior.count * len(units.copies)
         wanted = np.flatnonzero(self.is_rough & (self._how == ""))
         if spare < 0 or not len(wanted) or not (matcher := units.matcher):
             return

@@ -98,11 +98,11 @@ def _of_groups(posterior: FormulaPosterior, labels: pd.Series, budget: int) -> L
     require_separable(posterior, _WHOLE_GROUPS)
     codes, names = codes_of(labels, posterior.design)
     units = WholeGroups(posterior, codes)
-    values, by_draw = units.reweighted(units.kinds)
+    values, by_draw = units.reweighted
     table, error = pointwise_table(values, names), posterior.error_of(by_draw)
     caveat = f"All the rows of one {names.name} are left out together, and predicted as a new one."
     loo = Loo(table, error, units.max_k, 0, caveat, "group")
-    return loo if loo.ok else repaired(loo, by_draw, units, budget)
+    return repaired(loo, by_draw, units, budget)
 
 
 def _of_responses(posterior: JointPosterior, labels: pd.Series | None, budget: int) -> Loo:

@@ -20,7 +20,7 @@ from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.joint.posterior import TiedPosterior
 from bayeszoo.posterior.left_out.estimates import Estimate
 from bayeszoo.posterior.left_out.integration import PARTICLES, Drawn, OwnEffects
-from bayeszoo.posterior.left_out.moment_matching import MomentMatcher
+from bayeszoo.posterior.left_out.moment_matching import PASSES, MomentMatcher
 from bayeszoo.posterior.left_out.units import BLOCK_ELEMENTS, Estimates, Units
 from bayeszoo.predictor import Predictor
 from bayeszoo.properties import Property
@@ -29,6 +29,8 @@ from bayeszoo.terms.group import Grouped, is_partition
 # Integration takes fewer draws than all, down to so many, to keep within so many terms.
 FEWEST_DRAWS, INTEGRATED_TERMS = 500, 30_000_000
 DRAWS_PER_EFFECT = 10
+# A group whose weights keep fewer of the draws is worth a repair, whatever its k.
+ROUGH_SHARE = 0.3
 # In a group of up to the first size, plain weights are too hopeful even if k is low. In one beyond
 # the second, no row has the effects nearly to itself.
 TINY_GROUP, SMALL_GROUP = 5, 50
@@ -95,23 +97,24 @@ class TableUnits(Units[FormulaPosterior]):
         evaluations = int(self.posterior.idata.attrs.get("evaluations", 0))
         return max(math.ceil(evaluations * rows / REFIT_TERMS), 1)
 
-    def refitted(self, units: Array) -> Estimates:
+    def refitted(self, units: Array, terms: float = np.inf) -> Estimates:
         posterior, refitter = self.posterior, Refitter()
+        may_match = PASSES * posterior.count * len(self.rows) * len(units) <= terms
         seeds = spawn_seeds(posterior.seed_for_simulation(), units.max() + 1)
         for wave in (units[block] for block in blocks(len(units), REFITS_AT_ONCE)):
             tasks = [(self._without(unit), seeds[unit]) for unit in wave]
-            work, runtime = partial(_refit, posterior), posterior.options.runtime
+            work, runtime = partial(_refit, posterior, self.rows), posterior.options.runtime
             refits = run_all(work, tasks, runtime, "Refitting", refitter)
             for unit, refit in zip(wave, refits, strict=True):
                 if refit:
-                    yield unit, self._given_refit(unit, refit)
+                    yield unit, self._given_refit(unit, refit, may_match)
 
-    def _without(self, unit: int) -> Rows:
+    def _without(self, unit: int) -> Array:
         copies = self.copies.copy()
         copies[self.members(unit)] -= 1
-        return self.rows[np.arange(len(copies)).repeat(copies)]
+        return np.arange(len(copies)).repeat(copies)
 
-    def _given_refit(self, unit: int, refit: FormulaPosterior) -> Estimate:
+    def _given_refit(self, unit: int, refit: FormulaPosterior, may_match: bool) -> Estimate:
         members, around = self.members(unit), self._around(unit)
         both = self._every_draw, Drawn(refit.stacked, refit.predictor, self._terms)
         if effects := self._own_effects(around, both[0]):
@@ -120,7 +123,7 @@ class TableUnits(Units[FormulaPosterior]):
         else:
             seen, unseen = (self._summed(members, at.predictor) for at in both)
         estimate = Estimate.bridged(seen, unseen, np.arange(refit.count), refit)
-        if estimate.is_reliable or not self.matcher:
+        if estimate.is_reliable or not (may_match and self.matcher):
             return estimate
         return self.matcher.bridged(refit, members)
 
@@ -244,6 +247,8 @@ class SingleRows(TableUnits):
 class WholeGroups(TableUnits):
     """`codes` has each training row's group."""
 
+    refits_rough = True  # groups are few, and each is a large part of the total
+
     def __init__(self, posterior: FormulaPosterior, codes: Array) -> None:
         rows, self._members = posterior.design.training, _positions(codes)
         super().__init__(posterior, rows, np.ones(len(rows), int), np.arange(len(self._members)))
@@ -260,18 +265,32 @@ class WholeGroups(TableUnits):
     def max_k(self) -> float:
         return max_k(len(self._draws_for(len(self.rows))) if self._terms else self.posterior.count)
 
-    def reweighted(self, units: Array) -> LeftOut:
+    def are_rough(self, effective: Array, shapes: Array) -> Array:
+        """A group's p is high if only because it has effects of its own."""
+        return self._first[1] < ROUGH_SHARE
+
+    @property
+    def reweighted(self) -> LeftOut:
         """With each group's own effects integrated out, so that it is predicted as a new one."""
+        return self._first[0]
+
+    def first_errors(self, units: Array) -> Array:
+        return self._reweighted(units)[0].by_draw
+
+    @cached_property
+    def _first(self) -> tuple[LeftOut, Array]:
+        return self._reweighted(self.kinds)
+
+    def _reweighted(self, units: Array) -> tuple[LeftOut, Array]:
+        """Also the share of the draws that each one's weights keep."""
         tasks, lines, by_draw = [(self.members(k), [k]) for k in units], [], np.zeros(1)
         for unit, own in self._integrals(tasks, self._draws_for(len(self.rows)), "Leaving out"):
             seen = self._summed(self.members(unit), self.posterior.predictor)
             in_sample = seen.max() + np.log(np.exp(seen - seen.max()).mean())
-            lines.append([own.elpd, in_sample - own.elpd, own.pareto_k])
+            lines.append([own.elpd, in_sample - own.elpd, own.pareto_k, own.share])
             by_draw = by_draw + own.by_draw
-        return LeftOut(np.array(lines), by_draw)
-
-    def first_errors(self, units: Array) -> Array:
-        return self.reweighted(units).by_draw
+        values = np.array(lines)
+        return LeftOut(values[:, :3], by_draw), values[:, 3]
 
 
 def _positions(codes: Array) -> list[Array]:
@@ -280,13 +299,15 @@ def _positions(codes: Array) -> list[Array]:
 
 
 @computation
-def _refit(posterior: FormulaPosterior, task: tuple[Rows, int]) -> FormulaPosterior | None:
+def _refit(
+    posterior: FormulaPosterior, rows: Rows, task: tuple[Array, int]
+) -> FormulaPosterior | None:
     """Under the whole table's design and priors. None if it is refused, or fails its checks."""
-    rows, seed = task
+    kept, seed = task
     # A saved fit does not keep its sampler's settings, and must give the same figures.
     options = replace(posterior.options, sampler=None, seed=seed, runtime=Runtime(1, False))
     try:
-        refit = posterior.sample(posterior.model, posterior.design, rows, options)
+        refit = posterior.sample(posterior.model, posterior.design, rows[kept], options)
     except InputError:
         return None
     return refit if refit.sampling_verdict.ok else None

@@ -18,6 +18,9 @@ from bayeszoo.posterior.left_out.moment_matching import MomentMatcher, can_match
 from bayeszoo.posterior.own.posterior import OwnPosterior
 
 BLOCK_ELEMENTS = 2**17
+# A low k can be luck, and a row that passed by luck is too hopeful. So once any has failed, those
+# with a k or a p above these are repaired too.
+ROUGH_K, ROUGH_P = 0.5, 0.5
 
 type Estimates = Iterator[tuple[int, Estimate]]
 
@@ -30,6 +33,9 @@ class Units[P: Posterior](ABC):
         kinds: Which unit each line of the result is.
     """
 
+    # Whether a unit that is only rough is worth a refit.
+    refits_rough = False
+
     def __init__(self, posterior: P, copies: Array, kinds: Array) -> None:
         self.posterior, self.copies, self.kinds = posterior, copies, kinds
 
@@ -37,6 +43,10 @@ class Units[P: Posterior](ABC):
     def obstacle(self) -> str:
         """Why none can be repaired, if none can."""
         return ""
+
+    def are_rough(self, effective: Array, shapes: Array) -> Array:
+        """From each one's p and k, whether it is worth a repair even if that k passes."""
+        return (shapes > ROUGH_K) | (effective > ROUGH_P)
 
     def members(self, unit: int) -> Array:
         """The positions of its terms."""
@@ -73,7 +83,8 @@ class Units[P: Posterior](ABC):
         """How much of the budget one takes."""
         return 1
 
-    def refitted(self, units: Array) -> Estimates:
+    def refitted(self, units: Array, terms: float = np.inf) -> Estimates:
+        """Scoring them may take so many terms."""
         return iter(())
 
     def _matcher_of(self, model: pm.Model, draws: Mapping[str, Array]) -> MomentMatcher | None:
