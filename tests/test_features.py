@@ -106,6 +106,9 @@ REFUSED = {
     "Fit.summary, robust": _NOT_COMPLETE,
     "Fit.map": _NOT_FIXED | _NOT_COMPLETE,
     "Fit.loo": _NOT_TRUE,
+    "Fit.loo, groups": _NOT_TRUE
+    | _NOT_COMPLETE
+    | {"split rows whose noise": "ar ar2 unstr", "responses that are not tied": "joint"},
     "components": {r"needs a formula with s\(\)": all_but("s", "te", "gp", "rw")},
     "function_draws": {"needs a numeric response": "classes unequal"},
     "function_moments": {"needs a GaussianProcess": all_but()},
@@ -305,6 +308,7 @@ CALLS = {
     "Fit.verdict": lambda c: len(c.fit.verdict.findings),
     "Fit.map": lambda c: c.fit.map(),
     "Fit.loo": lambda c: c.fit.loo().elpd_i,
+    "Fit.loo, groups": lambda c: c.fit.loo(groups=TABLE["g"]).elpd_i,
     "Fit.predict": lambda c: c.fit.predict(ROWS),
     "Fit.estimate_draws": lambda c: c.fit.estimate_draws(ROWS),
     "Fit.predictive_draws": lambda c: c.fit.predictive_draws(ROWS),
@@ -507,6 +511,7 @@ NOT_OF_TREES = {"mediation", "hypothesis", "sensitivity", "expectation", "tune",
 NOT_OF_TREES |= {"plan", "ols", "best_subset", "Baseline"}
 REFUSED_TO_TREES = {
     "Fit.map": "do not move in steps",
+    "Fit.loo, groups": "draws that can be reweighted",
     "contrasts, standardised": "as in Linear and Robust",
     "bayes_factor, null": "needs a regression",
     "mle": "takes a regression",

@@ -58,7 +58,7 @@ def test_from_the_model_to_the_report(name, tmp_path):
     # The relative error of a standard deviation, at a kurtosis of up to 9.
     assert (abs(free["sd"] / sd - 1) < 4.5 * np.sqrt(2 / free["ess_tail"] + 2 / ess)).all()
 
-    loo, tree = fit.loo(), fit.to_arviz()
+    loo, tree = fit.loo(budget=0), fit.to_arviz()
     theirs = [az.loo(tree, var_name=rv.name, pointwise=True).elpd_i for rv in model.observed_RVs]
     np.testing.assert_allclose(loo.elpd_i, np.concatenate(theirs, axis=None), atol=0.01)
     if loo.ok:

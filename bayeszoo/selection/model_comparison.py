@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import arviz_stats as azs
 import numpy as np
@@ -29,6 +28,7 @@ from bayeszoo.selection.names import by_formula
 
 # Below this, a difference in elpd is too small for its standard error to be relied on.
 SMALL_DIFFERENCE = 4.0
+LONG_NAME = 50
 
 type AnyFit = Fit | JointFit | PyMCFit
 
@@ -56,6 +56,13 @@ class ModelComparison(Tabular):
         """Whether every fit's draws and leave-one-out estimates can be trusted."""
         return bool(self.table["ok"].all())
 
+    def _shown(self) -> tuple[pd.DataFrame, Sequence[str]]:
+        """Long names would push the figures out of sight, so they go in a key."""
+        if max(len(str(name)) for name in self.table.index) <= LONG_NAME:
+            return self.table, self.notes
+        key = [f"({rank}) {name}" for rank, name in enumerate(self.table.index, 1)]
+        return self.table.set_axis([line.split()[0] for line in key]), [*key, "", *self.notes]
+
     def plot(self) -> Figure:
         """Each model's difference from the best, with two standard errors either side."""
         label = "elpd less the best, ± 2 standard errors"
@@ -64,8 +71,8 @@ class ModelComparison(Tabular):
 
 @computation
 def compare_models(
-    fits: Mapping[str, AnyFit] | Sequence[AnyFit] | AnyFit,
-    *more: AnyFit,
+    fits: Mapping[str, AnyFit] | Sequence[AnyFit],
+    *,
     groups: str | pd.Series | None = None,
     budget: int = BUDGET,
 ) -> ModelComparison:
@@ -78,9 +85,9 @@ def compare_models(
     Bayesian Analysis 13(3)).
 
     Args:
-        fits: Two or more, in a dict by name. In a list, or one after another, they are named by
-            their formulas. A PyMC model must observe the same values in the same order, and fits
-            of a `Joint` must all be of the same responses.
+        fits: Two or more, in a dict by name, or in a list to be named by their formulas. A PyMC
+            model must observe the same values in the same order, and fits of a `Joint` must all be
+            of the same responses.
         groups: Leave out whole groups, as `fit.loo` does. One fit's having the column is enough.
         budget: The most work that each fit's repairs may take, in refits.
 
@@ -96,7 +103,7 @@ def compare_models(
         ```
     """
     require_count("budget", budget, 0)
-    fits = _named(fits, more)
+    fits = _named(fits)
     posteriors: dict[str, Posterior] = {name: inside(fit) for name, fit in fits.items()}
     formulas = [p for p in posteriors.values() if isinstance(p, FormulaPosterior)]
     for formula in formulas:
@@ -150,16 +157,15 @@ def compare_models(
     return ModelComparison(table, fits, tuple(notes), column)
 
 
-def _named(fits: Any, more: tuple[AnyFit, ...]) -> dict[str, AnyFit]:
-    if isinstance(fits, Mapping) and len(fits) > 1 and not more:
-        return dict(fits)
-    listed: list[Any] = [*fits, *more] if isinstance(fits, list | tuple) else [fits, *more]
-    if len(listed) < 2 or isinstance(fits, Mapping):
+def _named(fits: Mapping[str, AnyFit] | Sequence[AnyFit]) -> dict[str, AnyFit]:
+    if not isinstance(fits, Mapping | list | tuple) or len(fits) < 2:
         raise InputError(
             "compare_models takes two or more fits, as [fit_a, fit_b], or by name: "
             "{'a': fit_a, 'b': fit_b}."
         )
-    return dict(zip(by_formula([inside(fit) for fit in listed]), listed, strict=True))
+    if isinstance(fits, Mapping):
+        return dict(fits)
+    return dict(zip(by_formula([inside(fit) for fit in fits]), fits, strict=True))
 
 
 # By name: leave-one-out, its `elpd` and `p` on lines that all fits share, and their Jacobians.

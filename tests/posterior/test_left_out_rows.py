@@ -38,7 +38,7 @@ def test_a_large_table_is_scored_on_few_draws_but_for_its_influential_row(rng, e
     y = rng.normal(x / 2) + 4 * (x > 100)
     model, table = bz.Linear("y ~ x", **KNOWN_NOISE), pd.DataFrame({"x": x, "y": y})
     fit = bz.fit(model, table, seed=1, cores=1)
-    loo, draws = fit.loo(), fit.draws().to_numpy()
+    loo, draws = fit.loo(budget=0), fit.draws().to_numpy()
     assert sum(evaluations) < 3000 * 4000 / 5
     assert list(loo.pareto_k.index[loo.pareto_k > 0.7]) == [2999]
 
@@ -49,7 +49,7 @@ def test_a_large_table_is_scored_on_few_draws_but_for_its_influential_row(rng, e
     gaps = (loo.elpd_i - on_all_draws(terms))[:-1]
     assert (gaps.abs() < terms[:, :-1].std(axis=0) / np.sqrt(4000) / 2).all()
 
-    threaded = bz.fit(model, table, seed=1, cores=2).loo()
+    threaded = bz.fit(model, table, seed=1, cores=2).loo(budget=0)
     assert (threaded.elpd, threaded.mcse) == (loo.elpd, loo.mcse)
 
 

@@ -158,7 +158,7 @@ def test_bad_input_is_refused(pairs, settings, message):
 def test_fits_are_compared_by_groups_under_their_formulas(pairs):
     table = pairs[1].assign(y=lambda t: t["y"] + 20)
     plain, logged = (bz.fit(bz.Linear(f), table, **QUICK) for f in ("y ~ x", "log(y) ~ (1 | g)"))
-    result = bz.compare_models(plain, logged, groups="g")
+    result = bz.compare_models([plain, logged], groups="g")
     assert result.table["elpd"].to_dict() == {
         "y ~ x": pytest.approx(plain.loo(table["g"]).elpd),
         "log(y) ~ (1 | g)": pytest.approx(logged.loo("g").elpd - np.log(table["y"]).sum()),
@@ -170,7 +170,7 @@ def test_tied_formulas_are_told_apart_and_repairs_are_noted(outlier):
     fit, table = outlier[0], line_with(5)[0]
     others = [bz.fit(m, table, **QUICK) for m in (bz.Linear("y ~ x"), bz.Robust("y ~ x"))]
     assert set(bz.compare_models(others, budget=0).fits) == {"y ~ x [Linear]", "y ~ x [Robust]"}
-    assert list(bz.compare_models(fit, fit).fits) == ["y ~ x", "y ~ x 2"]
+    assert list(bz.compare_models([fit, fit]).fits) == ["y ~ x", "y ~ x 2"]
     result = bz.compare_models([fit, others[0]])
     name, other = result.fits
     assert name.startswith("y ~ x [intercept=")
@@ -179,6 +179,7 @@ def test_tied_formulas_are_told_apart_and_repairs_are_noted(outlier):
     assert result.ok
     assert not result.table["high_k"].any()
     assert f"{name}: {fit.loo().repairs}" in result.notes
+    assert f"({result.table.index.get_loc(name) + 1}) {name}" in repr(result)
 
 
 @pytest.mark.slow
@@ -277,7 +278,7 @@ def test_untied_responses_are_repaired_each_by_itself():
         assert fit.loo(groups).ok
         assert fit.loo(groups).repairs
         assert fit.loo(groups).elpd == pytest.approx(sum(fit[k].loo(groups).elpd for k in fit))
-    result = bz.compare_models(fit, fit, groups=table["g"])
+    result = bz.compare_models([fit, fit], groups=table["g"])
     assert result.table.at["y ~ x & event ~ x", "elpd"] == pytest.approx(fit.loo(table["g"]).elpd)
 
 
