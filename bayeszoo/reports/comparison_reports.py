@@ -49,8 +49,8 @@ def comparison_document(result: object) -> Document:
     if isinstance(result, SamplerComparison):
         return _of_samplers(result)
     raise InputError(
-        f"A report is of a fit, a comparison, or what bz.table or bz.methods gave, not of "
-        f"{type(result).__name__}."
+        "A report is of a fit, a comparison, a plan, or what bz.table or bz.methods gave, "
+        f"not of {type(result).__name__}."
     )
 
 
