@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from bayeszoo.formula.terms import Formula
 from bayeszoo.io.columns import as_frame, level_name, pick
 from bayeszoo.models.families.base import Regression
 from bayeszoo.models.joint.model import Joint
-from bayeszoo.models.nonlinear.model import Curved
 from bayeszoo.properties import Property
 
 type Key = tuple[str, ...]  # the columns that together name a group
@@ -43,7 +42,7 @@ class Copier:
         parts = [part for part in models if isinstance(part, Regression)]
         if not len(table):
             raise InputError("There are no rows to copy.")
-        formulas = [_formula(part, table) for part in parts]
+        formulas = [part.parsed(list(table)) for part in parts]
         keys = [key for pair in zip(parts, formulas, strict=True) for key in _keys(*pair)]
         fixed = _columns_with_coefficients(parts, formulas)
         for name in named:
@@ -51,18 +50,10 @@ class Copier:
         renewed = set(named).union(*(formula.with_fellow_members(named) for formula in formulas))
         notes = []
         for key in dict.fromkeys(keys):
-            free = [name for name in key if name not in fixed]
-            if not free or renewed.intersection(key):
-                continue
-            title = repr(":".join(key))
-            if outer := [name for name in named if _is_nested(table, key, name)]:
-                renewed.update(free)
-                notes.append(f"{title} lies within {outer[0]!r}, so each copy has its own of both.")
-            else:
-                notes.append(
-                    f"All copies share their groups of {title}. For more groups, and not larger "
-                    f"ones, name {free[0]!r} in new."
-                )
+            if (free := [name for name in key if name not in fixed]) and renewed.isdisjoint(key):
+                outer = next((name for name in named if _is_nested(table, key, name)), None)
+                renewed.update(free if outer else ())
+                notes.append(_note(":".join(key), free[0], outer))
         single = [
             term.label
             for part, formula in zip(parts, formulas, strict=True)
@@ -85,7 +76,7 @@ class Copier:
         return table.assign(**{name: _renewed(self.rows[name], repeats) for name in self.new})
 
 
-def _names(new: object) -> list[str]:
+def _names(new: Any) -> list[str]:
     names = [] if new is None else list(new) if isinstance(new, list | tuple) else [new]
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"new takes a column's name or a list of them, not {new!r}.")
@@ -98,11 +89,6 @@ def _size(parts: Sequence[Regression], table: pd.DataFrame) -> int:
         return len(table)
     counts = pd.to_numeric(pick(table, str(parts[0].counts)), errors="coerce")
     return int(counts[np.isfinite(counts)].sum())
-
-
-def _formula(part: Regression, table: pd.DataFrame) -> Formula:
-    text = part.curve.formula_of_inputs if isinstance(part, Curved) else part.formula
-    return Formula.of_model(text, list(table), part.parameter_formulas, part.known)
 
 
 def _keys(part: Regression, formula: Formula) -> Iterator[Key]:
@@ -135,6 +121,15 @@ def _require_renewable(column: pd.Series, keys: list[Key], fixed: set[str]) -> N
             f"each of its values, and so none for new ones. {advice}"
         )
     raise InputError(f"new names {name!r}, but the model has no groups or series of it. {advice}")
+
+
+def _note(title: str, column: str, outer: str | None) -> str:
+    if outer:
+        return f"{title!r} lies within {outer!r}, so each copy has its own of both."
+    return (
+        f"All copies share their groups of {title!r}. For more groups, and not larger ones, name "
+        f"{column!r} in new."
+    )
 
 
 def _labels(column: pd.Series) -> pd.Categorical:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -55,7 +56,7 @@ class Scenario:
         return series(held + solved)
 
 
-def stated(null: object) -> list[Scenario]:
+def stated(null: Any) -> list[Scenario]:
     changes = list(null) if isinstance(null, list | tuple) else [null]
     if not (changes and all(isinstance(change, Mapping) and change for change in changes)):
         raise InputError(
@@ -65,7 +66,7 @@ def stated(null: object) -> list[Scenario]:
     if len(changes) > MOST_SCENARIOS:
         raise InputError(f"null takes at most {MOST_SCENARIOS} scenarios, not {len(changes)}.")
     for label, value in chain(*(change.items() for change in changes)):
-        if isinstance(value, bool) or not (isinstance(value, Real) and np.isfinite(value)):
+        if isinstance(value, bool) or not (isinstance(value, Real) and np.isfinite(float(value))):
             raise InputError(f"In null, {label!r} must be a finite number, not {value!r}.")
     return [Scenario({label: float(value) for label, value in c.items()}) for c in changes]
 

@@ -210,9 +210,10 @@ def _under_no_effect(grid: Grid, largest: Studies, success: Success, null: Null)
         try:
             probe = largest.under(scenario, position)
             probe.study(0)
+            margins = [success.margin(probe.truth(number)) for number in range(PROBES)]
         except InputError as error:  # as where the boundary is a scale of zero
             raise (no_effect.NoBoundaryError(error) if null is None else error) from None
-        if null and all(success.margin(probe.truth(k)) > no_effect.ROUNDING for k in range(PROBES)):
+        if null and all(margin > no_effect.ROUNDING for margin in margins):
             raise InputError(f"The claim is true under null, {scenario}, so no success is false.")
         found |= {(str(scenario), s.repeats): s.under(scenario, position) for s in grid.values()}
     return found

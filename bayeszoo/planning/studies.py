@@ -11,7 +11,7 @@ from bayeszoo.fitting import fit_to_table, inside
 from bayeszoo.inference.sampling import Options
 from bayeszoo.models.base import Model
 from bayeszoo.models.joint.model import Joint
-from bayeszoo.planning.no_effect import NoBoundaryError, Scenario
+from bayeszoo.planning.no_effect import Scenario
 from bayeszoo.planning.simulation.simulator import Simulator, Study
 from bayeszoo.planning.success import Success
 from bayeszoo.posterior.base import Posterior
@@ -78,8 +78,10 @@ class Studies:
         line = Line(self.rows, self._seed_of_fit(number))
         try:
             study = self.study(number)
-        except NoBoundaryError as error:
-            return line._replace(failure="no_boundary", reason=str(error))
+        except InputError as error:
+            if not self.position:  # the user's own truth is at fault
+                raise
+            return line._replace(failure="impossible_null", reason=str(error))
         line = line._replace(truth=success.true_quantity(study.truth))
         try:
             posterior = self.posterior(study, number)
