@@ -8,6 +8,8 @@ import pytest
 from scipy import special, stats
 
 import bayeszoo as bz
+from bayeszoo.inference.sampling import Options
+from bayeszoo.posterior.fitted import checked_draws
 from tests.helpers import (
     assert_same_density,
     assert_same_posterior,
@@ -112,6 +114,16 @@ def test_two_signals_stand_out_among_more_columns_than_rows(tmp_path):
     assert not codes(fit)
     text = bz.report(fit, tmp_path / "report.md").read_text()
     assert "Of 70 shrunk slopes, 2 stand out" in text
+
+
+@pytest.mark.slow
+def test_some_rows_of_a_wide_table_are_refitted_without_a_funnel():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(30, 60))).add_prefix("x")
+    table["y"] = 3 * table["x0"] + table["x1"] + rng.normal(0, 0.5, 30)
+    model, options = bz.Ridge("y ~ ."), Options.checked("importance", 1000, 4, 1, 1)
+    design = model.design(table)
+    assert checked_draws(model, design, design.training[np.arange(30) % 5 > 0], options)[1].ok
 
 
 @pytest.mark.slow

@@ -49,7 +49,8 @@ def in_one_numbering(
         peak._replace(theta=peak.theta[order], log_odds=peak.log_odds[order])
         for peak, order in zip(peaks, orders, strict=True)
     ]
-    changes = [r for t in outcome.design.all_terms.values() for r in centred_intercept(t, model)]
+    all_terms = outcome.design.all_terms.values()
+    changes = [r for terms in all_terms for r in centred_intercept(terms, rows, model)]
     changes += [r for part in outcome.priors.parts for r in part.slopes.unmixing(model)]
     values, starts = _stand_ins(model, outcome, changes, _named(outcome, search, peaks)), []
     for i in reversed(range(len(peaks))):  # which leaves the highest as the initial point

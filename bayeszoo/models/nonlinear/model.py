@@ -192,7 +192,7 @@ class Curved(Regression, metaclass=_ByFamily):
 
     def problem(self, design: Design, rows: Rows) -> Problem:
         model = self.build(design, rows.merged())
-        centred = [r for t in design.all_terms.values() for r in centred_intercept(t, model)]
+        centred = [r for t in design.all_terms.values() for r in centred_intercept(t, rows, model)]
         problem = Problem(model, model["multiplicity"], tuple(centred))
         return started_at(problem, self._peaks(design, rows), self.outcome(design), rows)
 

@@ -77,7 +77,8 @@ def _with_round_coefficients(problem: Problem, outcome: Outcome, rows: Rows) -> 
     model, earlier = problem.model, problem.reparameterisations
     if found := given_dispersion(outcome, rows, model):
         return replace(problem, reparameterisations=(*earlier, *found))
-    centred = [r for t in outcome.design.all_terms.values() for r in centred_intercept(t, model)]
+    all_terms = outcome.design.all_terms.values()
+    centred = [r for terms in all_terms for r in centred_intercept(terms, rows, model)]
     centred += intercept_given_memory(outcome, rows, model)
     unmixed = [r for part in outcome.priors.parts for r in part.slopes.unmixing(model)]
     problem = replace(problem, reparameterisations=(*earlier, *centred, *unmixed))

@@ -125,18 +125,10 @@ class Validation:
 def _refit(outcome: Outcome, task: tuple[Array, Options]) -> tuple[dict[str, Array], str]:
     """On the whole table's design and priors, so a level that the fold lacks has its prior."""
     (training, options), model, design = task, outcome.family, outcome.design
-    rows, shift = design.training[training], np.zeros(len(design.labels))
-    if design.formula.intercept and model.intercept is None:
-        # The intercept is sampled at the design's means. If the fold's lie elsewhere, it makes a
-        # funnel with the noise on a wide table.
-        shift = design.means - rows.predictors.mean(axis=0)
     try:
-        moved = rows.having(predictors=rows.predictors + shift)
-        idata, verdict = checked_draws(model, design, moved, options)
+        idata, verdict = checked_draws(model, design, design.training[training], options)
     except InputError as error:
         raise InputError(f"The model cannot be fitted to one of the folds. {error}") from None
     chosen = evenly_spaced(10 * MOST_DRAWS, options.chains * options.draws)
     draws = {k: v[chosen] for k, v in outcome.read_by_rows(model.draws_in(idata)).items()}
-    if shift.any():
-        draws["Intercept"] += draws["coefficients"] @ shift
     return draws, verdict.failures

@@ -50,5 +50,5 @@ class WithCutpoints(Outcome):
         above_gap = 1 - weights.cumsum()[:-1] / weights.sum()
         shift = -pytensor.shared(above_gap) @ pt.exp(cuts[1:]) if count > 1 else 0.0
         if self.design.labels:
-            shift += eta_at_means(self.design.terms, model)
+            shift += eta_at_means(self.design.terms, rows, model)
         return (Reparameterisation(cuts, cuts + pt.constant(np.eye(count)[0]) * shift),)
