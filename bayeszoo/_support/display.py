@@ -9,7 +9,8 @@ import pandas as pd
 
 from bayeszoo._support.text import rounded, rounded_end, width_at
 
-_ESTIMATES = ("mean", "sd", "lower", "upper", "estimate", "pred_lower", "pred_upper", "observed")
+_CENTRES = ("estimate", "mean", "median")
+_ESTIMATES = (*_CENTRES, "sd", "lower", "upper", "pred_lower", "pred_upper", "observed")
 _CHANCES = ("p_positive", "p_above", "p_within", "probability")
 
 
@@ -30,7 +31,7 @@ class Tabular:
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """A table of estimates, with every number as text. Columns with no value are left out."""
     table = table.dropna(axis="columns", how="all") if len(table) else table
-    centre = "estimate" if "estimate" in table else "mean"
+    centre = next((name for name in _CENTRES if name in table), "mean")
     has_interval = {"lower", "upper"} <= set(table.columns)
     bands = (
         table.reindex(columns=["lower", "upper", centre]).to_numpy()

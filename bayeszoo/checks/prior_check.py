@@ -125,11 +125,11 @@ def _unobserved_check(
     model: Model, design: Design, draws: int, rng: np.random.Generator, lack: str
 ) -> PriorCheck:
     rows, simulated, frames = _simulation(model, design, draws, MAX_ROWS, rng)
-    note = (
-        f"{lack} These are the median and the central 95% of each statistic, over {draws:,} tables "
-        f"of {counted(len(rows), 'row')} that were simulated from the priors."
-    )
     response = design.response
+    note = (
+        f"{lack} These are the median and the central 95% of each statistic of {response.label}, "
+        f"over {draws:,} tables of {counted(len(rows), 'row')} that were simulated from the priors."
+    )
     if isinstance(response, Times):  # which is otherwise compared at the observed times
         response, note = Amounts(response.label), f"{note} Every row is followed to its event."
     return PriorCheck(*frames, response, None, simulated, (note,))
