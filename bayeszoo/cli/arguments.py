@@ -1,6 +1,7 @@
 """The commands and their options. An option that is not given is not passed on."""
 
 import argparse
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, NoReturn
 
@@ -23,7 +24,8 @@ class _Parser(argparse.ArgumentParser):
             valid = [flag for action in self._actions for flag in action.option_strings]
             raise unknown("option", flags[0], valid)
         if extra:
-            self.error(f"unexpected {' '.join(extra)!r}; put the formula in quotes")
+            lists = ", and commas in a list" * all(word.strip(",").isdecimal() for word in extra)
+            self.error(f"unexpected {' '.join(extra)!r}; put the formula in quotes{lists}")
         return options, extra
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
@@ -268,11 +270,18 @@ def _listed(text: str) -> list[str]:
 
 
 def _lengths(text: str) -> list[float]:
-    return [float(length) for length in _listed(text)]
+    return _numbers(text, float, "numbers")
 
 
 def _counts(text: str) -> list[int]:
-    return [int(count) for count in _listed(text)]
+    return _numbers(text, int, "whole numbers")
+
+
+def _numbers[T](text: str, kind: Callable[[str], T], name: str) -> list[T]:
+    try:
+        return [kind(item) for item in _listed(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"takes {name} between commas, not {text!r}") from None
 
 
 def _folds(text: str) -> int | float | str:
@@ -318,7 +327,10 @@ def _add_parts(command: argparse.ArgumentParser) -> None:
 
 
 def _add_study(command: argparse.ArgumentParser) -> None:
-    command.epilog = "DATA has the rows of one copy of the design, and needs no response."
+    command.epilog = (
+        "DATA has the rows of one copy of the design, and needs no response. Give it and FORMULA "
+        "before --truth. A number may be written as log(1/2) or logit(0.1)."
+    )
     _add_model(command)
     _add_parts(command)
     command.add_argument(

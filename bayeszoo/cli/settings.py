@@ -1,6 +1,7 @@
 """`--set KEY=VALUE`, read without evaluating anything."""
 
 import ast
+import math
 import operator
 import re
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ import bayeszoo as bz
 from bayeszoo.errors import InputError
 
 _OPERATORS: dict[type, Any] = {ast.Add: operator.add, ast.Mult: operator.mul, ast.Pow: operator.pow}
+_LINKS: dict[str, Any] = {"log": math.log, "logit": lambda p: math.log(p / (1 - p))}
 _WORDS = {"true": True, "false": False}
 # Such as [relapse,non-relapse death], which is not Python.
 _LIST_OF_PHRASES = re.compile(r"""\[[^][(){},'"]+(,[^][(){},'"]+)+]""")
@@ -68,6 +70,8 @@ def _build(node: ast.expr) -> Any:
                 raise InputError("Write a range as in between(LogNormal, 2, 8, prob=0.9).")
             named = {str(option.arg): _word(option.value) for option in keywords}
             return bz.Prior.between(*map(_word, args), **named)
+        case ast.Call(ast.Name(name), [argument], []) if name in _LINKS:
+            return _on_link(name, argument)
         case ast.Call(ast.Name(name) | ast.Attribute(attr=name), args, keywords):
             positional = [_build(argument) for argument in args]
             named = {str(option.arg): _build(option.value) for option in keywords}
@@ -87,6 +91,18 @@ def _build(node: ast.expr) -> Any:
         case ast.List(items) | ast.Tuple(items):
             return [_word(item) for item in items]
     return ast.literal_eval(node)
+
+
+def _on_link(name: str, argument: ast.expr) -> float:
+    """Ratios and shares are stated as in `log(1/2)` and `logit(0.1)`."""
+    try:
+        match argument:
+            case ast.BinOp(top, ast.Div(), bottom):
+                return _LINKS[name](ast.literal_eval(top) / ast.literal_eval(bottom))
+        return _LINKS[name](ast.literal_eval(argument))
+    except (ValueError, TypeError, ArithmeticError):
+        wanted = "above 0" if name == "log" else "between 0 and 1"
+        raise InputError(f"{name} takes a number {wanted}, not {ast.unparse(argument)}.") from None
 
 
 def _word(node: ast.expr) -> Any:

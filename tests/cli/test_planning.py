@@ -42,11 +42,19 @@ def test_plan_prints_the_librarys_table_and_writes_its_report(study, tmp_path, c
         ([], "either as --truth LABEL=VALUE or as --pilot"),
         (["--truth", "sigma"], "takes LABEL=VALUE"),
         (["--truth", "sigma=1", "sigma=2"], "gives 'sigma' twice"),
+        (["--truth", "Intercept=logit(30)"], "logit takes a number between 0 and 1, not 30"),
+        (["--truth", "Intercept=log(1/0)"], "log takes a number above 0"),
     ],
 )
 def test_a_truth_that_cannot_be_read_is_refused(study, truth, cause, capsys):
     assert main(["simulate", *study, *truth]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_ratios_and_shares_are_put_on_their_links_scale():
+    read = parse_labelled("--truth", ["a=logit(0.2)", "b=between(Normal, log(1/2), log(2))"])
+    assert read["a"] == pytest.approx(-1.386294)
+    assert read["b"].arguments == pytest.approx({"mu": 0, "sigma": 0.353653})
 
 
 def test_a_label_may_hold_an_equals_sign():
