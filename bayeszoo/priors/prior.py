@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
@@ -17,6 +18,15 @@ SHRINKAGE = {"Horseshoe": ["expected", "slab"], "Ridge": ["tau"], "Lasso": ["tau
 OTHERS = "."
 
 
+class Bounds(NamedTuple):
+    """What `Prior.between` was told. `given` is the names of any further arguments."""
+
+    low: float
+    high: float
+    prob: float
+    given: tuple[str, ...]
+
+
 @dataclass(frozen=True, init=False, repr=False)
 class Prior:
     """A PyMC distribution and its arguments, in the data's own units.
@@ -26,11 +36,12 @@ class Prior:
         `Prior("MvNormal", mu=[0, 0], cov=[[1, 0.5], [0.5, 1]])`. The correlations of group
         effects take `Prior("LKJ", eta=1)`. Slopes are shrunk together by `Prior("Ridge")`,
         `Prior("Lasso")` or `Prior("Horseshoe", expected=5)`. `Prior.between` finds the arguments
-        from a range of plausible values.
+        from a range of plausible values, which are then its `bounds`.
     """
 
     distribution: str
     _arguments: tuple[tuple[str, Any], ...]
+    bounds: Bounds | None = field(default=None, compare=False)
 
     def __init__(self, distribution: str, /, **arguments: Any) -> None:
         require_choice("prior distribution", distribution, (*DISTRIBUTIONS, "LKJ", *SHRINKAGE))
@@ -80,7 +91,14 @@ class Prior:
         """
         from bayeszoo.priors.between import arguments_between  # SciPy's statistics are slow to load
 
-        return cls(distribution, **arguments_between(distribution, low, high, prob, given))
+        prior = cls(distribution, **arguments_between(distribution, low, high, prob, given))
+        names = tuple(name for name in given if name in prior.arguments)
+        return prior.stated_by(Bounds(float(low), float(high), float(prob), names))
+
+    def stated_by(self, bounds: Bounds) -> Self:
+        """This prior, shown by the bounds that it was found from."""
+        object.__setattr__(stated := copy(self), "bounds", bounds)
+        return stated
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -104,8 +122,11 @@ class Prior:
         return ResolvedPrior(getattr(pm, self.distribution), arrays)
 
     def __repr__(self) -> str:
-        arguments = "".join(f", {name}={value!r}" for name, value in self._arguments)
-        return f"Prior({self.distribution!r}{arguments})"
+        if self.bounds is None:
+            return f"Prior({self.distribution!r}{_keywords(self.arguments)})"
+        low, high, prob, given = self.bounds
+        named = ({} if prob == 0.95 else {"prob": prob}) | {k: self.arguments[k] for k in given}
+        return f"Prior.between({self.distribution!r}, {low!r}, {high!r}{_keywords(named)})"
 
 
 def split_shrinkage(coefficients: Any) -> tuple[Prior | None, Any]:
@@ -142,6 +163,10 @@ def check_scale(name: str, setting: object) -> None:
             )
     elif setting is not None:
         require_between(f"{name}, if not a bz.Prior,", setting)
+
+
+def _keywords(arguments: Mapping[str, Any]) -> str:
+    return "".join(f", {name}={value!r}" for name, value in arguments.items())
 
 
 def _argument_names(distribution: str) -> list[str]:

@@ -18,7 +18,7 @@ from bayeszoo.questions.answer_tables import by_name, explanation
 from bayeszoo.reports.document import Block, Bullets, Paragraph, Picture, Section, Table
 from bayeszoo.reports.labels import Labels
 from bayeszoo.reports.paper.documents import paper_section
-from bayeszoo.reports.planning import characteristics
+from bayeszoo.reports.planning.report import plan_in_brief
 from bayeszoo.reports.sentences.names import Names
 from bayeszoo.reports.sentences.phrases import caption_doubts
 from bayeszoo.selection.factor import BayesFactor
@@ -84,9 +84,7 @@ def _blocks(item: Any, name: str, names: Names) -> Iterator[Block]:
             caption = "The Bayes factor against the prior's width. The dot is the prior in use."
             yield Picture(name, item.drawing, caption)
     elif isinstance(item, Plan):
-        yield Paragraph(f"{item.rule} The truth was taken to be: {_truth_of(item)}.")
-        yield from characteristics.rates(item, name)
-        yield from [Bullets(item.cautions)] if item.cautions else []
+        yield from plan_in_brief(item, name)
     elif isinstance(item, pd.Series):
         yield from _blocks(item.to_frame(), name, names)
     elif isinstance(item, pd.DataFrame):
@@ -106,10 +104,6 @@ def _blocks(item: Any, name: str, names: Names) -> Iterator[Block]:
             "Bayes factors, sensitivities, plans, tables, figures and text, but not "
             f"{type(item).__name__}."
         )
-
-
-def _truth_of(plan: Plan) -> str:
-    return "; ".join(f"{label}, {value}" for label, value in plan.truth.items())
 
 
 def _is_figure(item: object) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bayeszoo.models.gp.kernels import KERNELS, Kernel
-from bayeszoo.priors.prior import Prior
+from bayeszoo.priors.prior import Bounds, Prior
 
 
 def pack_table(table: pd.DataFrame) -> tuple[xr.Dataset, list[dict[str, Any]]]:
@@ -74,7 +74,8 @@ def encode(value: Any) -> Any:
     """As JSON, in which every object is tagged with what it stands for."""
     match value:
         case Prior():
-            return {"prior": value.distribution, "arguments": encode(value.arguments)}
+            bounds = {"bounds": encode(value.bounds)} if value.bounds else {}
+            return {"prior": value.distribution, "arguments": encode(value.arguments), **bounds}
         case Kernel():
             return {"kernel": type(value).__name__, "arguments": encode(vars(value))}
         case Mapping():
@@ -92,6 +93,8 @@ def encode(value: Any) -> Any:
 
 def decode(value: Any) -> Any:
     match value:
+        case {"bounds": [low, high, prob, given], **prior}:
+            return decode(prior).stated_by(Bounds(low, high, prob, tuple(given)))
         case {"prior": distribution, "arguments": arguments}:
             return Prior(distribution, **decode(arguments))
         case {"kernel": kind, "arguments": arguments}:

@@ -127,8 +127,12 @@ def test_a_range_is_of_the_parameter_that_the_summary_prints(rng):
         assert tails == pytest.approx((0.1, 0.1), abs=4 * np.sqrt(0.09 / 2000))
 
 
-def test_it_prints_and_is_saved_as_any_prior(table, tmp_path):
-    prior = between("InverseGamma", 0.5, 4)
+def test_it_is_printed_saved_and_reported_as_it_was_stated(table, tmp_path):
+    prior = between("TruncatedNormal", 0.5, 4, prob=0.9, lower=0, upper=np.inf)
+    assert repr(prior) == "Prior.between('TruncatedNormal', 0.5, 4.0, prob=0.9, lower=0.0)"
+    assert prior == bz.Prior("TruncatedNormal", **prior.arguments)
     assert eval(repr(prior), {"Prior": bz.Prior}) == prior
     bz.save(bz.fit(bz.Linear("y ~ x", sigma=prior), table, seed=1), tmp_path / "fit.nc")
-    assert bz.load(tmp_path / "fit.nc").model.sigma == prior
+    loaded = bz.load(tmp_path / "fit.nc")
+    assert (loaded.model.sigma, repr(loaded.model.sigma)) == (prior, repr(prior))
+    assert "for sigma (90% from 0.5 to 4)" in str(bz.methods(loaded))

@@ -66,7 +66,8 @@ def test_the_monte_carlo_interval_is_the_exact_binomial_one(hits):
         ),
         ((50, 81, 99), "ok", "80% or more, though Monte Carlo error allows less."),
         ((85, 70, 90), "ok", "With 60 rows"),
-        ((20, 50, 79), "warning", "the largest simulated size, and it falls short of 80%."),
+        ((20, 50, 60), "warning", "the largest simulated size, and it falls short of 80%."),
+        ((20, 50, 79), "warning", "falls short of 80%, though Monte Carlo error allows that."),
     ],
 )
 def test_the_banner_claims_only_a_size_that_was_reached(small, successes, severity, expected):
@@ -79,7 +80,7 @@ def test_failures_and_a_high_false_success_are_in_the_summary(small, tmp_path):
     plan = with_counts(small, (50, 90, 99), false=(2, 2, 15), failed=(7, 0, 0))
     text = words(plan, tmp_path).partition("A study is made of")[0]
     assert "With 60 rows, false success is above 2.5% by more than Monte Carlo error." in text
-    assert "The fit failed in 7 of all 600 simulated studies." in text
+    assert "The fit failed in 7 of all 600 simulated studies. Those had 20 rows." in text
     assert blocks(plan, Banner)[0].severity == "warning"
 
 
@@ -104,8 +105,32 @@ def test_an_uncertain_truth_gives_an_assurance_that_its_code_gives_again(tmp_pat
     assert "With 18 rows, the assurance is" in text
     assert "each simulated study drew its own from the distributions below" in text
     assert "Normal(mu=0.5, sigma=0.2551)" in text
-    exec(blocks(plan, Code)[-1].text, names := {"rows": ARMS})
+    exec(blocks(plan, Code)[-1].text, names := {})
     pd.testing.assert_frame_equal(names["plan"].studies, plan.studies)
+
+
+def test_ratios_and_shares_are_given_in_plain_terms(tmp_path):
+    prior = bz.Prior.between("Normal", np.log(1 / 4), np.log(4))
+    model = bz.Binomial("k ~ arm", trials="n", coefficients=prior)
+    truth = {"Intercept": np.log(1 / 9), "arm[T.b]": np.log(0.3)}
+    options = {"success": "`arm[T.b]` < 0", "simulations": 1, "null": False, "seed": 1}
+    plan = bz.plan(model, ARMS.assign(n=200), truth, **options)
+    _, priors, truths, _ = blocks(plan, Table)
+    assert priors.rows[1][0].endswith("95% from -1.386 to 1.386, or odds ratio 0.25 to 4")
+    assert [row[1] for row in truths.rows] == ["10% where every term is zero", "odds ratio 0.3"]
+    exec(blocks(plan, Code)[-1].text, names := {})
+    pd.testing.assert_frame_equal(names["plan"].studies, plan.studies)
+
+
+def test_the_design_is_described_whole(small):
+    def described(rows):
+        table = blocks(replace(small, arguments=small.arguments | {"rows": rows}), Table)[0]
+        return dict(zip(table.index, table.rows, strict=True))
+
+    assert described(ARMS.loc[[0] * 20 + [1] * 10]) == {"20": ["a"], "10": ["b"]}
+    assert described(pd.DataFrame({"arm": range(30)})) == {
+        "arm": ["30 different values, from 0 to 29"]
+    }
 
 
 @pytest.mark.slow

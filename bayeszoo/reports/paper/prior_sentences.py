@@ -18,6 +18,7 @@ from bayeszoo.priors.cutpoints import OWN, STRETCH
 from bayeszoo.priors.prior import OTHERS, Prior, split_shrinkage
 from bayeszoo.reports.labels import Labels
 from bayeszoo.reports.paper.wording import listed
+from bayeszoo.reports.plain_priors import PlainTerms
 
 _AT_MEANS = "with the predictors at their means"
 
@@ -71,23 +72,24 @@ class PriorSentences:
 
     def _each(self, priors: Mapping[str, str]) -> str:
         """Parameters with the same prior are named together."""
-        by_text: dict[str, list[str]] = {}
+        by_text: dict[tuple[str, str], list[str]] = {}
         cuts = [text for text in priors.values() if text.startswith("Cutpoints(")]
         of_noise = {x.label: x.together for x in self._outcome.of_noise} if self._outcome else {}
         if isinstance(self._outcome, WithUnequalEffects):
             of_noise |= dict.fromkeys(self._outcome.by_cutpoint, "the effects at each cutpoint")
+        plain = PlainTerms(self._model, self._outcome)
         for label, text in priors.items():
             if label in of_noise:
-                by_text[text] = [of_noise[label]]
+                by_text[text, ""] = [of_noise[label]]
             if text in cuts or label in of_noise:
                 continue
             marginal = text.removesuffix(", correlated with other slopes")
-            by_text.setdefault(marginal, []).append(self._labels.parameter(label))
+            law = marginal.removesuffix(f", {_AT_MEANS}")
+            aside = _AT_MEANS if law != marginal else plain.of_prior(label, text)
+            by_text.setdefault((law, aside), []).append(self._labels.parameter(label))
         lines = [_cutpoints(cuts)] if cuts else []
-        for text, names in by_text.items():
-            law = text.removesuffix(f", {_AT_MEANS}")
-            where = f" ({_AT_MEANS})" * (law != text)
-            lines.append(f"{law} for {_together(names)}{where}")
+        for (law, aside), names in by_text.items():
+            lines.append(f"{law} for {_together(names)}" + f" ({aside})" * bool(aside))
         return listed(lines, 20, ";")
 
 

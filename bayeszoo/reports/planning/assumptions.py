@@ -1,10 +1,12 @@
 """What a plan takes as given: the design, the analysis, the truth and the rule for success."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
+from pandas.api.types import is_list_like, is_numeric_dtype
 
 from bayeszoo._support.display import readable
 from bayeszoo._support.text import counted, percent, series
@@ -16,12 +18,15 @@ from bayeszoo.models.families.base import Regression
 from bayeszoo.models.families.survival import Survival
 from bayeszoo.models.joint.design import design_jointly
 from bayeszoo.models.joint.model import Joint
+from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.models.unobserved import observed_columns
 from bayeszoo.planning.result import TRUTH, Plan
+from bayeszoo.priors.prior import Prior
 from bayeszoo.reports.document import Block, Bullets, Code, Equations, Paragraph, Table
 from bayeszoo.reports.paper.prior_sentences import given_labels
+from bayeszoo.reports.plain_priors import PlainTerms
 
-MAX_ROWS, MAX_COLUMNS = 12, 6
+MAX_ROWS, MAX_COLUMNS, MAX_LEVELS = 12, 6, 6
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,15 @@ class Example:
         return read.difference(*map(observed_columns, formulas))
 
 
+def used_rows(plan: Plan, example: Example | None) -> pd.DataFrame:
+    """The design, in the columns that the plan reads."""
+    rows: pd.DataFrame = plan.arguments["rows"]
+    used = {*example.inputs, str(plan.arguments["follow_up"])} if example else set(rows)
+    return rows[[name for name in rows if name in used]]
+
+
 def design(plan: Plan, example: Example | None) -> Iterator[Block]:
-    rows, sizes = plan.arguments["rows"], plan.table["rows"].sort_index()
-    if example:
-        used = {*example.inputs, str(plan.arguments["follow_up"])}
-        rows = rows[[name for name in rows if name in used]]
+    rows, sizes = used_rows(plan, example), plan.table["rows"].sort_index()
     total = series([f"{count:,}" for count in sizes])
     if list(sizes.index) == [1]:
         text = f"The study has {counted(len(rows), 'row')}."
@@ -74,15 +83,35 @@ def design(plan: Plan, example: Example | None) -> Iterator[Block]:
             f"A study is made of repeats of the same {counted(len(rows), 'row')}. Studies of "
             f"{repeats} repeats were simulated, which have {total} rows."
         )
-    yield Paragraph(" ".join([text, *_groups(plan), *_follow_up(plan)]))
+    adds = [f"Each repeat adds {counted(n, 'new group')} of {k}." for k, n in groups(plan).items()]
+    yield Paragraph(" ".join([text, *adds, *_follow_up(plan)]))
     if len(rows.columns):
-        shown = rows.iloc[:MAX_ROWS, :MAX_COLUMNS].astype(object).map(_cell)
-        yield Table.of(shown.set_axis(pd.RangeIndex(1, len(shown) + 1, name="row")), "left")
-        shapes = zip(shown.shape, rows.shape, ("rows", "columns"), strict=True)
-        if cuts := [f"{part} of {whole:,} {noun}" for part, whole, noun in shapes if part < whole]:
-            yield Paragraph(f"Those are the first {series(cuts)}.")
-    if plan.remarks:
-        yield Bullets(list(plan.remarks))
+        yield Table.of(_described(rows), "left")
+    if remarks := [remark for remark in plan.remarks if remark != why_no_null(plan)]:
+        yield Bullets(remarks)
+
+
+def why_no_null(plan: Plan) -> str:
+    return next((remark for remark in plan.remarks if remark.startswith("False success")), "")
+
+
+def _described(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each kind of row with its count, or if they are many, what each column holds."""
+    kinds = Counter(map(tuple, rows.astype(object).map(_cell).to_numpy()))
+    if len(kinds) <= MAX_ROWS and len(rows.columns) <= MAX_COLUMNS:
+        counts = pd.Index([f"{count:,}" for count in kinds.values()], name="rows")
+        return pd.DataFrame(list(kinds), counts, rows.columns)
+    contents = {name: _contents(column) for name, column in rows.items()}
+    return pd.Series(contents, name="holds").rename_axis("column").to_frame()
+
+
+def _contents(column: pd.Series) -> str:
+    counts = Counter(column.astype(object).map(_cell))
+    if len(counts) <= MAX_LEVELS:
+        return "; ".join(f"{level} in {counted(count, 'row')}" for level, count in counts.items())
+    span = f", from {column.min():.6g} to {column.max():.6g}" if is_numeric_dtype(column) else ""
+    gaps = column.isna().sum()
+    return f"{column.nunique():,} different values{span}" + f"; {counted(gaps, 'gap')}" * bool(gaps)
 
 
 def _cell(value: object) -> str:
@@ -91,16 +120,16 @@ def _cell(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else level_name(value)
 
 
-def _groups(plan: Plan) -> Iterator[str]:
+def groups(plan: Plan) -> dict[str, int]:
+    """By column, how many groups of its own each repeat has."""
     new, rows = plan.arguments["new"], plan.arguments["rows"]
-    for name in [new] if isinstance(new, str) else new or ():
-        yield f"Each repeat adds {counted(rows[name].nunique(), 'new group')} of {name}."
+    return {name: rows[name].nunique() for name in ([new] if isinstance(new, str) else new or ())}
 
 
 def _follow_up(plan: Plan) -> Iterator[str]:
     if isinstance(length := plan.arguments["follow_up"], str):
         yield f"A row with no event by the time in {length} is censored then."
-    elif pd.api.types.is_list_like(length):
+    elif is_list_like(length):
         yield f"Each row is seen at the times {series([f'{time:g}' for time in length])}."
     elif length is not None:
         yield f"A row with no event by the time {length:g} is censored then."
@@ -130,18 +159,26 @@ def analysis(plan: Plan, example: Example | None) -> Iterator[Block]:
         )
 
 
+def _outcome(model: Model, design: Design) -> Outcome | None:
+    return model.outcome(design) if isinstance(model, Regression) else None
+
+
 def _priors(model: Model, design: Design) -> pd.DataFrame:
-    outcome = model.outcome(design) if isinstance(model, Regression) else None
+    outcome = _outcome(model, design)
+    plain = PlainTerms(model, outcome)
     given, priors = given_labels(model, design, outcome), model.describe_priors(design)
     lines = {
-        label: (text, "given" if label in given or text.startswith("fixed at") else "default")
+        label: (
+            ": ".join(filter(None, [text, plain.of_prior(label, text)])),
+            "given" if label in given or text.startswith("fixed at") else "default",
+        )
         for label, text in priors.items()
     }
     columns = ["prior, in the data's units", "source"]
     return pd.DataFrame.from_dict(lines, "index", columns=columns).rename_axis("parameter")
 
 
-def truth(plan: Plan) -> Iterator[Block]:
+def truth(plan: Plan, example: Example | None) -> Iterator[Block]:
     if not plan.uncertain:
         text = (
             "Every study was simulated from these values. The share that succeed is the power, "
@@ -163,7 +200,26 @@ def truth(plan: Plan) -> Iterator[Block]:
         words = estimates.apply(lambda line: "{} ({} to {})".format(*line), axis="columns")
         values = words.reindex(values.index).fillna(values)
         values.name = "mean in the pilot (95% interval)"
-    yield Table.of(values.rename_axis("parameter").to_frame(), "left")
+    table = values.rename_axis("parameter").to_frame()
+    if example and len(example.parts) == 1:
+        ((model, bound),) = example.parts
+        terms = PlainTerms(model, _outcome(model, bound))
+        if any((plain := _plain_truth(plan, terms)).values()):
+            table["in plain terms"] = [plain.get(label) or "–" for label in table.index]
+    yield Table.of(table, "left")
+
+
+def _plain_truth(plan: Plan, terms: PlainTerms) -> dict[str, str]:
+    if isinstance(given := plan.arguments["truth"], BaseFit):
+        ends = given.summary()[["lower", "upper"]]
+        return {label: terms.of_values(label, *both) for label, *both in ends.itertuples()}
+    plain = {}
+    for label, value in given.items():
+        if not isinstance(value, Prior):
+            plain[label] = terms.of_values(label, value)
+        elif value.bounds:
+            plain[label] = terms.of_bounds(label, value.bounds)
+    return plain
 
 
 def rule(plan: Plan) -> Iterator[Block]:

@@ -10,6 +10,7 @@ from bayeszoo._support.text import capitalised, counted, percent, rounded, serie
 from bayeszoo.figures.planning.power import exact_interval
 from bayeszoo.planning.result import USUAL_POWER, Plan
 from bayeszoo.reports.document import Banner, Block, Bullets, Paragraph, Picture, Table
+from bayeszoo.reports.planning.assumptions import groups, why_no_null
 
 HIGH_POWER = 0.9
 
@@ -22,20 +23,24 @@ def summary(plan: Plan) -> Iterator[Block]:
     repeats = enough.index[0] if len(enough) else table.index[-1]
     power, wanted = table.at[repeats, "power"], percent(USUAL_POWER)
     share, lower, upper = _percentages(power, plan.simulations)
+    within = [f"{counted(count * repeats, 'group')} of {k}" for k, count in groups(plan).items()]
+    size = counted(table.at[repeats, "rows"], "row") + f" in {series(within)}" * bool(within)
     text = (
-        f"With {table.at[repeats, 'rows']:,} rows, the {plan.measure} is {share}% (95% Monte Carlo "
-        f"interval {lower}% to {upper}%)."
+        f"With {size}, the {plan.measure} is {share}% (95% Monte Carlo interval {lower}% to "
+        f"{upper}%)."
     )
     if len(table) > 1 and len(enough):
         doubt = ", though Monte Carlo error allows less" * (float(lower) < 100 * USUAL_POWER)
         text += f" That is the smallest simulated size from which it is {wanted} or more{doubt}."
     elif len(table) > 1:
-        text += f" That is the largest simulated size, and it falls short of {wanted}."
+        doubt = ", though Monte Carlo error allows that" * (float(upper) >= 100 * USUAL_POWER)
+        text += f" That is the largest simulated size, and it falls short of {wanted}{doubt}."
     doubts = list(_doubts(plan))
     yield Banner(text, "ok" if len(enough) and not doubts else "warning")
     lines = [_false_success(plan, repeats), *doubts]
     if len(table) > 1:
-        lines += [plan.size_for(power).sentence for power in (USUAL_POWER, HIGH_POWER)]
+        targets = (USUAL_POWER, HIGH_POWER) if len(enough) else (USUAL_POWER,)
+        lines += [plan.size_for(target).sentence for target in targets]
     lines.append(
         f"These figures are from {counted(plan.simulations, 'simulation')} of each size, "
         "and hold under the model and the truth that are assumed below."
@@ -45,7 +50,7 @@ def summary(plan: Plan) -> Iterator[Block]:
 
 def _false_success(plan: Plan, repeats: int) -> str:
     if plan.false_success is None:
-        return "The rate of false success was not simulated."
+        return why_no_null(plan) or "The rate of false success was not simulated."
     line = plan.false_success.loc[repeats]
     share, lower, upper = _percentages(line["rate"], plan.simulations)
     return (
@@ -64,8 +69,14 @@ def _doubts(plan: Plan) -> Iterator[str]:
                 f"With {series(sizes)} rows, false success is above {percent(nominal)} by more "
                 "than Monte Carlo error."
             )
-    if failed := int((plan.studies["failure"] != "").sum()):
-        yield f"The fit failed in {failed:,} of all {len(plan.studies):,} simulated studies."
+    if len(failed := plan.studies[plan.studies["failure"] != ""]):
+        sizes = [
+            f"{rows:,}" for rows in plan.table["rows"][failed["repeats"].unique()].sort_values()
+        ]
+        yield (
+            f"The fit failed in {len(failed):,} of all {len(plan.studies):,} simulated studies. "
+            f"Those had {series(sizes)} rows."
+        )
 
 
 def _percentages(share: float, count: int) -> list[str]:
@@ -94,7 +105,8 @@ def rates(plan: Plan, picture: str = "power") -> Iterator[Block]:
         ]
     if table["width"].notna().any():
         cells["width"] = [rounded(width, width) for width in table["width"]]
-    cells["failed"] = table["failed"].map("{:,}".format)
+    if table["failed"].any():
+        cells["failed"] = table["failed"].map("{:,}".format)
     yield Table.of(pd.DataFrame(cells, table.index))
     yield Bullets(list(_meanings(plan, list(cells))))
     caption = f"{capitalised(plan.measure)}{' and false success' * (null is not None)} by size. "
@@ -121,7 +133,8 @@ def _meanings(plan: Plan, columns: list[str]) -> Iterator[str]:
         yield f"Coverage is the share of studies whose {interval} holds its true value."
     if "width" in columns:
         yield f"Width is the median width of the {interval}."
-    yield f"Failed is the number of fits that failed, of {plan.simulations:,} under the truth."
+    if "failed" in columns:
+        yield f"Failed is the number of fits that failed, of {plan.simulations:,} under the truth."
 
 
 def failures(plan: Plan) -> Iterator[Block]:
@@ -129,10 +142,8 @@ def failures(plan: Plan) -> Iterator[Block]:
     if plan.failures.empty:
         yield Paragraph(f"{rule} None did, of {counted(len(plan.studies), 'fit')}.")
     else:
-        lenient = " Under the null it still counts as a success if its draws say so." * bool(
-            plan.null
-        )
-        yield Paragraph(f"{rule}{lenient}")
+        lenient = " Under the null it still counts as a success if its draws say so."
+        yield Paragraph(rule + lenient * bool(plan.null))
         failed = plan.studies.assign(failed=plan.studies["failure"] != "")
         counts = failed.pivot_table("failed", "rows", "scenario", "sum", sort=False).sort_index()
         yield Table.of(counts.add_prefix("failed under ").map("{:,}".format))

@@ -12,11 +12,14 @@ from bayeszoo.fitting import BaseFit
 from bayeszoo.planning.plan import plan as planned
 from bayeszoo.planning.result import Plan
 from bayeszoo.reports.document import Block, Bullets, Code
+from bayeszoo.reports.planning.assumptions import Example, used_rows
 from bayeszoo.reports.topics.provenance import PRIOR_IMPORT, model_code
 from bayeszoo.samplers.base import Sampler
 
+MAX_CELLS = 48
 
-def reproduction(plan: Plan) -> Iterator[Block]:
+
+def reproduction(plan: Plan, example: Example | None) -> Iterator[Block]:
     given = plan.arguments
     sampling = f"{counted(given['chains'], 'chain')} of {counted(given['draws'], 'draw')}"
     yield Bullets(
@@ -26,10 +29,10 @@ def reproduction(plan: Plan) -> Iterator[Block]:
             f"Simulated with {plan.versions}.",
         ]
     )
-    yield Code(_script(plan))
+    yield Code(_script(plan, example))
 
 
-def _script(plan: Plan) -> str:
+def _script(plan: Plan, example: Example | None) -> str:
     defaults = inspect.signature(planned).parameters
     options = {k: _code(v) for k, v in plan.arguments.items() if k not in ("rows", "truth")}
     always = "level", "simulations"
@@ -39,17 +42,29 @@ def _script(plan: Plan) -> str:
     truth, model = _truth(plan.arguments["truth"]), model_code(plan.model)
     imports = PRIOR_IMPORT * ("Prior" in truth + str(options) and PRIOR_IMPORT not in model)
     call = "".join(f"    {argument},\n" for argument in arguments)
-    return (
-        f"import bayeszoo as bz\n{imports}{model}\n# First set rows to the table of the design.\n"
-        f"{truth}\nplan = bz.plan(\n{call})"
-    )
+    rows = "# First set rows to the table of the design."
+    if _is_literal(used := used_rows(plan, example), plan.arguments["rows"]):
+        imports, rows = f"import pandas as pd\n{imports}", f"rows = pd.DataFrame({_lines(used)})"
+    return f"import bayeszoo as bz\n{imports}{model}\n{rows}\n{truth}\nplan = bz.plan(\n{call})"
+
+
+def _is_literal(used: pd.DataFrame, rows: pd.DataFrame) -> bool:
+    """Whether a few short lists say all of the design. They cannot declare a response's classes."""
+    if not 0 < used.size <= MAX_CELLS or any(rows.dtypes == "category"):
+        return False
+    cells = used.astype(object).to_numpy().flat
+    return all(isinstance(x, str | int) or (isinstance(x, float) and np.isfinite(x)) for x in cells)
 
 
 def _truth(truth: Any) -> str:
-    if not isinstance(truth, BaseFit):
-        lines = "".join(f"    {label!r}: {_code(value)},\n" for label, value in truth.items())
-        return f"truth = {{\n{lines}}}"
-    return "# First set truth to the pilot's fit."
+    if isinstance(truth, BaseFit):
+        return "# First set truth to the pilot's fit."
+    return f"truth = {_lines(truth)}"
+
+
+def _lines(values: Any) -> str:
+    lines = "".join(f"    {name!r}: {_code(value)},\n" for name, value in values.items())
+    return f"{{\n{lines}}}"
 
 
 def _code(value: Any) -> str:
