@@ -76,9 +76,11 @@ def test_the_banner_claims_only_a_size_that_was_reached(small, successes, severi
     assert expected in banner.text
 
 
-def test_failures_and_a_high_false_success_are_in_the_summary(small, tmp_path):
+def test_remarks_failures_and_a_high_false_success_are_in_the_summary(small, tmp_path):
     plan = with_counts(small, (50, 90, 99), false=(2, 2, 15), failed=(7, 0, 0))
+    plan = replace(plan, remarks=("Some rows have a gap.",))
     text = words(plan, tmp_path).partition("A study is made of")[0]
+    assert "Some rows have a gap." in text
     assert "With 60 rows, false success is above 2.5% by more than Monte Carlo error." in text
     assert "The fit failed in 7 of all 600 simulated studies. Those had 20 rows." in text
     assert blocks(plan, Banner)[0].severity == "warning"

@@ -22,7 +22,7 @@ from bayeszoo.models.regression.outcome import Outcome
 from bayeszoo.models.unobserved import observed_columns
 from bayeszoo.planning.result import TRUTH, Plan
 from bayeszoo.priors.prior import Prior
-from bayeszoo.reports.document import Block, Bullets, Code, Equations, Paragraph, Table
+from bayeszoo.reports.document import Block, Code, Equations, Paragraph, Table
 from bayeszoo.reports.paper.prior_sentences import given_labels
 from bayeszoo.reports.plain_priors import PlainTerms
 
@@ -87,12 +87,6 @@ def design(plan: Plan, example: Example | None) -> Iterator[Block]:
     yield Paragraph(" ".join([text, *adds, *_follow_up(plan)]))
     if len(rows.columns):
         yield Table.of(_described(rows), "left")
-    if remarks := [remark for remark in plan.remarks if remark != why_no_null(plan)]:
-        yield Bullets(remarks)
-
-
-def why_no_null(plan: Plan) -> str:
-    return next((remark for remark in plan.remarks if remark.startswith("False success")), "")
 
 
 def _described(rows: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from bayeszoo._support.text import capitalised, counted, percent, rounded, serie
 from bayeszoo.figures.planning.power import exact_interval
 from bayeszoo.planning.result import USUAL_POWER, Plan
 from bayeszoo.reports.document import Banner, Block, Bullets, Paragraph, Picture, Table
-from bayeszoo.reports.planning.assumptions import groups, why_no_null
+from bayeszoo.reports.planning.assumptions import groups
 
 HIGH_POWER = 0.9
 
@@ -37,7 +37,7 @@ def summary(plan: Plan) -> Iterator[Block]:
         text += f" That is the largest simulated size, and it falls short of {wanted}{doubt}."
     doubts = list(_doubts(plan))
     yield Banner(text, "ok" if len(enough) and not doubts else "warning")
-    lines = [_false_success(plan, repeats), *doubts]
+    lines = [*_false_success(plan, repeats), *doubts, *plan.remarks]
     if len(table) > 1:
         targets = (USUAL_POWER, HIGH_POWER) if len(enough) else (USUAL_POWER,)
         lines += [plan.size_for(target).sentence for target in targets]
@@ -48,15 +48,17 @@ def summary(plan: Plan) -> Iterator[Block]:
     yield Bullets(lines)
 
 
-def _false_success(plan: Plan, repeats: int) -> str:
-    if plan.false_success is None:
-        return why_no_null(plan) or "The rate of false success was not simulated."
-    line = plan.false_success.loc[repeats]
-    share, lower, upper = _percentages(line["rate"], plan.simulations)
-    return (
-        f"Under the null hypothesis ({line['null']}), {share}% ({lower}% to {upper}%) of studies "
-        "of that size succeed falsely."
-    )
+def _false_success(plan: Plan, repeats: int) -> Iterator[str]:
+    """If no null could be derived, the plan's remarks say so."""
+    if plan.false_success is not None:
+        line = plan.false_success.loc[repeats]
+        share, lower, upper = _percentages(line["rate"], plan.simulations)
+        yield (
+            f"Under the null hypothesis ({line['null']}), {share}% ({lower}% to {upper}%) of "
+            "studies of that size succeed falsely."
+        )
+    elif plan.arguments["null"] is False:
+        yield "The rate of false success was not simulated."
 
 
 def _doubts(plan: Plan) -> Iterator[str]:

@@ -30,8 +30,8 @@ def plan_in_brief(plan: Plan, picture: str) -> Iterator[Block]:
     yield from assumptions.truth(plan, assumptions.Example.of(plan))
     yield from assumptions.rule(plan)
     yield from characteristics.rates(plan, picture)
-    if plan.cautions:
-        yield Bullets(list(plan.cautions))
+    if notes := [*plan.remarks, *plan.cautions]:
+        yield Bullets(notes)
 
 
 def _formulas(plan: Plan) -> str:
