@@ -13,9 +13,9 @@ Newton's steps come from conjugate gradients, so that all the draws share one fa
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -25,7 +25,7 @@ from bayeszoo._support.arrays import Array
 from bayeszoo.data.rows import Rows
 from bayeszoo.selection.projection.likelihoods import Likelihood, Loss
 
-NEWTON_STEPS, GRADIENT_STEPS, HALVINGS = 60, 30, 40
+TRIALS, GRADIENT_STEPS = 200, 30
 # In units of log likelihood, and as a share of the divergence, which rounding blurs.
 TOLERANCE, ROUNDING = 1e-7, 1e-13
 
@@ -40,6 +40,10 @@ class Predictions:
     mean: Array
     dispersion: Array
 
+    def of(self, draws: Array) -> "Predictions":
+        eta, mean = self.eta[:, draws], self.mean[:, draws]
+        return replace(self, eta=eta, mean=mean, dispersion=self.dispersion[draws])
+
     def loss(self, eta: Array) -> Loss:
         loss = self.likelihood.loss(self.rows, eta, self.mean, self.dispersion)
         return loss.times(self.rows.multiplicity[:, None])
@@ -48,15 +52,6 @@ class Predictions:
     def information(self) -> Array:
         """What each row says of its η, on average over the draws."""
         return self.loss(self.eta).curvature.mean(axis=1)
-
-
-class Projection(NamedTuple):
-    """`divergence` is what was minimised, and `loss` is its part on each row."""
-
-    coefficients: Array
-    eta: Array
-    divergence: Array
-    loss: Loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,25 +63,29 @@ class Submodel:
     precision: Array
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-    def project(self, full: Predictions) -> Projection:
+    def project(self, full: Predictions) -> "Projection":
+        """A draw is worked on until its step promises next to nothing. One that fails is halved."""
         missed = full.eta - full.rows.offset[:, None] - self.matrix @ self.anchor
         pull = self.matrix.T @ (full.information[:, None] * missed)
-        now = self._at(self.anchor + self.solver(full.information)(pull), full)
-        for _ in range(NEWTON_STEPS):
-            gradient = self.matrix.T @ now.loss.slope + self._pull(now.coefficients)
-            step = self._newton_step(gradient, now.loss.curvature)
-            slack = TOLERANCE + ROUNDING * np.abs(now.divergence)
-            if not ((gradient * step).sum(axis=0) > slack).any():
+        best = self.anchor + self.solver(full.information)(pull)
+        step, lowest = np.zeros_like(best), np.full(best.shape[1], np.inf)
+        promise, at = np.zeros_like(lowest), np.arange(len(lowest))
+        trial = Projection(self, full, best)
+        for _ in range(TRIALS):
+            is_lower = trial.divergence <= lowest[at] + _slack(lowest[at])
+            moved, failed = at[is_lower], at[~is_lower]
+            step[:, failed] /= 2
+            promise[failed] /= 2
+            if len(moved):
+                best[:, moved] -= step[:, moved]
+                lowest[moved], gradient = trial.divergence[is_lower], trial.gradient[:, is_lower]
+                step[:, moved] = self._newton_step(gradient, trial.loss.curvature[:, is_lower])
+                promise[moved] = (gradient * step[:, moved]).sum(axis=0)
+            if not len(at := np.flatnonzero(promise > _slack(lowest))):
                 break
-            for _ in range(HALVINGS):
-                after = self._at(now.coefficients - step, full)
-                if not (worse := ~(after.divergence <= now.divergence + slack)).any():
-                    break
-                step[:, worse] /= 2
-            else:
-                after = self._at(now.coefficients - np.where(worse, 0, step), full)
-            now = after
-        return now
+            own = replace(self, anchor=self.anchor[:, at])
+            trial = Projection(own, full.of(at), best[:, at] - step[:, at])
+        return Projection(self, full, best)
 
     def solver(self, curvature: Array) -> Callable[[Array], Array]:
         """Multiplies by the inverse Hessian, for one curvature on each row."""
@@ -97,14 +96,6 @@ class Submodel:
             return partial(linalg.lu_solve, factor, check_finite=False)
         hessian = sparse.csc_array(hessian + sparse.diags_array(added))
         return splu(hessian, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
-
-    def _at(self, coefficients: Array, full: Predictions) -> Projection:
-        eta = self.matrix @ coefficients + full.rows.offset[:, None]
-        loss, penalty = full.loss(eta), self._pull(coefficients) * (coefficients - self.anchor) / 2
-        return Projection(coefficients, eta, loss.value.sum(axis=0) + penalty.sum(axis=0), loss)
-
-    def _pull(self, coefficients: Array) -> Array:
-        return self.precision[:, None] * (coefficients - self.anchor)
 
     def _newton_step(self, gradient: Array, curvature: Array) -> Array:
         """Each draw's H⁻¹ g, by conjugate gradients that the draws' mean H preconditions."""
@@ -126,3 +117,36 @@ class Submodel:
             size, before = (residual * solved).sum(axis=0), size
             direction = solved + np.where(is_open, size / before, 0) * direction
         return step
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """A submodel at some `coefficients`, as (column, draw)."""
+
+    submodel: Submodel
+    full: Predictions
+    coefficients: Array
+
+    @cached_property
+    def eta(self) -> Array:
+        return self.submodel.matrix @ self.coefficients + self.full.rows.offset[:, None]
+
+    @cached_property
+    def loss(self) -> Loss:
+        """The divergence on each row."""
+        return self.full.loss(self.eta)
+
+    @cached_property
+    def divergence(self) -> Array:
+        """What is minimised."""
+        moves = self.coefficients - self.submodel.anchor
+        return self.loss.value.sum(axis=0) + self.submodel.precision @ moves**2 / 2
+
+    @property
+    def gradient(self) -> Array:
+        matrix, moves = self.submodel.matrix, self.coefficients - self.submodel.anchor
+        return matrix.T @ self.loss.slope + self.submodel.precision[:, None] * moves
+
+
+def _slack(divergence: Array) -> Array:
+    return TOLERANCE + ROUNDING * np.abs(divergence)

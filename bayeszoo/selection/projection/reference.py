@@ -17,8 +17,9 @@ from bayeszoo.selection.projection.newton import Predictions, Submodel
 # columns about p / 2S, so the fewest are twice the columns, within this range.
 MOST_DRAWS, FEWEST_DRAWS, PROJECTED_CELLS = 400, (25, 100), 200_000
 BLOCK_CELLS = 2**20
-# A plain slope's λ, as a share of what all the rows would say of a column of unit size.
-RIDGE = 1e-10
+# A plain slope's λ, as a share of what all the rows would say of a column of unit size. Any more
+# would bend the path through columns as alike as a spectrum's, whose slopes are huge.
+RIDGE = 1e-13
 
 
 class Reference:

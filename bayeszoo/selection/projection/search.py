@@ -56,7 +56,7 @@ def _first_step_gains(
     rest = dense - submodel.matrix @ submodel.solver(weights[:, 0])(submodel.matrix.T @ weighted)
     gradient = now.loss.slope[:, 0] @ rest - precision * anchor
     # The floor keeps rounding from promoting a column that is in already under another name.
-    diagonal = precision + 1e-9 * np.einsum("ij,ij->j", weighted, dense)
+    diagonal = precision + 1e-12 * np.einsum("ij,ij->j", weighted, dense)
 
     columns, by_width = [reference.columns.of(step) for step in steps], defaultdict(list)
     for position, own in enumerate(columns):
