@@ -80,7 +80,7 @@ def _cell(column: str, value: object, band: Any) -> str:
     if column in _ESTIMATES:
         return rounded(value, width_at(value, *band))
     if column in ("elpd", "elpd_se", "elpd_diff", "elpd_diff_se", "p"):
-        return f"{value:,.1f}"
+        return f"{value:z,.1f}"
     if column in ("mcse", "se") or column.endswith("_se"):
         return f"{value:.2g}" if value < 99 else f"{value:,.0f}"
     if {"ess", "evaluations", "divergences"} & set(column.split("_")):

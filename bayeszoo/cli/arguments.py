@@ -227,6 +227,7 @@ def parser() -> argparse.ArgumentParser:
     select.add_argument("--groups", metavar="COLUMN", help="keep each group within one fold")
     select.add_argument("--seed", type=int, help="for the folds; by default, the fit's")
     select.add_argument("--cores", type=int, help="the most processes to use")
+    _add_report(select)
     _add_format(select)
 
     simulate = command("simulate", "print one simulated study's table")

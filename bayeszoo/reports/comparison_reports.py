@@ -27,6 +27,7 @@ from bayeszoo.reports.document import (
     Table,
 )
 from bayeszoo.selection.model_comparison import ModelComparison
+from bayeszoo.selection.projection.result import Selection
 
 _CAPTIONS = {
     "efficiency": "The fewest effective draws of any parameter, per second, set-up included.",
@@ -48,9 +49,11 @@ def comparison_document(result: object) -> Document:
         return _of_models(result)
     if isinstance(result, SamplerComparison):
         return _of_samplers(result)
+    if isinstance(result, Selection):
+        return _of_selection(result)
     raise InputError(
-        "A report is of a fit, a comparison, a plan, or what bz.table or bz.methods gave, "
-        f"not of {type(result).__name__}."
+        "A report is of a fit, a comparison, a selection, a plan, or what bz.table or bz.methods "
+        f"gave, not of {type(result).__name__}."
     )
 
 
@@ -122,3 +125,18 @@ def _of_models(comparison: ModelComparison) -> Document:
             Section("The models", models),
         ],
     )
+
+
+def _of_selection(selection: Selection) -> Document:
+    table, (first, *others) = selection._shown()
+    lead = Paragraph(first) if selection.ok else Banner(first, "error")
+    explanation = (
+        "Terms enter one by one, each time the one that best reproduces the full model's "
+        "predictions. elpd is how well a search that stops there predicts held-out rows; higher is "
+        "better. Judge elpd_diff, the difference from the full model, against diff_se. agreement "
+        "is the share of the folds that also have the term by then."
+    )
+    picture = Picture("path", selection.plot, "A bar that reaches zero is no clear loss.")
+    search: list[Block] = [Paragraph(explanation), Table.of(display.readable(table)), picture]
+    sections = [Section("Which terms", [lead, Bullets(others)]), Section("The search", search)]
+    return Document("Selection of terms", selection.subject, sections)

@@ -38,8 +38,8 @@ def plot(
 ) -> Figure:
     """One of a fit's figures alone, or that of a table of answers, such as means or curves.
 
-    It also draws what `plan`, `sensitivity`, `prior_predictive` or `bayes_factor(fit, null=...)`
-    returned.
+    It also draws what `plan`, `select`, `sensitivity`, `prior_predictive` or
+    `bayes_factor(fit, null=...)` returned.
 
     Args:
         kind: `"forest"`, `"effects"`, `"curve"`, `"components"`, `"curves_by_level"`,
@@ -64,7 +64,8 @@ def plot(
     if not isinstance(fit, Plotted):
         raise InputError(
             f"A {type(fit).__name__} has no figure. bz.plot takes a fit, a table of answers, or "
-            "what plan, sensitivity, prior_predictive or bayes_factor(fit, null=...) returned."
+            "what plan, select, sensitivity, prior_predictive or bayes_factor(fit, null=...) "
+            "returned."
         )
     if labels is not None:
         raise InputError("labels are for the figures of a fit, or of a table of answers.")

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from bayeszoo.checks.sampler_comparison import SamplerComparison
     from bayeszoo.reports.paper.methods import Methods
     from bayeszoo.selection.model_comparison import ModelComparison
+    from bayeszoo.selection.projection.result import Selection
 
 # The libraries under a report change Python's filters of warnings and put them back. Two threads
 # that did so at once could leave the user's warnings silenced.
@@ -37,7 +38,8 @@ _ONE_AT_A_TIME = threading.RLock()
 
 @computation
 def report(
-    result: "BaseFit[Any] | ModelComparison | SamplerComparison | Plan | pd.DataFrame | Methods",
+    result: """BaseFit[Any] | ModelComparison | SamplerComparison | Selection | Plan | pd.DataFrame
+    | Methods""",
     path: PathLike,
     *,
     focus: str | None = None,
@@ -47,11 +49,11 @@ def report(
     title: str | None = None,
     include: Any = (),
 ) -> Path:
-    """Write a report on a fit, a comparison, a plan or a table, and return its path.
+    """Write a report on a fit, a comparison, a selection, a plan or a table, and return its path.
 
     Args:
-        result: What `fit`, `compare_models`, `compare_samplers`, `plan`, `table` or `methods`
-            returned.
+        result: What `fit`, `compare_models`, `compare_samplers`, `select`, `plan`, `table` or
+            `methods` returned.
         path: Ending in `.html` for one self-contained file, `.docx` for Word or `.pdf`; or in `.md`
             or `.tex`, with the figures in a folder beside it.
         focus: A predictor. The report leads with its effects, and leaves the rest to the table.

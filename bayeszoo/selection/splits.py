@@ -90,6 +90,9 @@ def random_rows(
     folds: Folds, count: int, strata: Array | None, groups: Array | None, seed: int
 ) -> list[Array]:
     """Positions, for a number of folds, one holdout of this share, or `"loo"`."""
+    units, noun = (count, "row") if groups is None else (len(np.unique(groups)), "group")
+    if isinstance(folds, Integral) and 1 < units < folds:
+        raise InputError(f"Cannot split the rows: {units} {noun}s are too few for {folds} folds.")
     splitter = _splitter(folds, strata is not None, groups is not None, seed % 2**32)
     try:
         # A class with fewer rows than folds is spread as well as it can be.

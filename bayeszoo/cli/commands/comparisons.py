@@ -94,6 +94,7 @@ def cross_validate(data: str, formula: str, **options: Any) -> bool:
 
 
 def select(saved: str, **options: Any) -> bool:
+    check_outputs([saved], options)
     fit: Any = bz.load(saved)
     with caught(record=True):  # the notes say it
         result = bz.select(
@@ -101,4 +102,5 @@ def select(saved: str, **options: Any) -> bool:
         )
     print_table(result.table, **only(options, "format"))
     note(*result.notes)
+    write_report(result, options)
     return result.ok

@@ -28,6 +28,7 @@ from bayeszoo.models.regression.family import Family
 
 # Past this, a negative binomial is a Poisson, and its log density only loses digits.
 MAX_SHAPE = 1e9
+INSTEAD = "Compare a few formulas with bz.compare_models or bz.cross_validate."
 
 
 class Loss(NamedTuple):
@@ -220,6 +221,5 @@ def likelihood_of(family: Family) -> Likelihood:
         return found
     raise InputError(
         f"select has no projection for the likelihood of {family.title}. It takes Linear, "
-        "LogNormal, Gamma, Logistic, Probit, Binomial, Poisson and NegativeBinomial. Compare a few "
-        "formulas with bz.compare_models or bz.cross_validate."
+        f"LogNormal, Gamma, Logistic, Probit, Binomial, Poisson and NegativeBinomial. {INSTEAD}"
     )

@@ -1,7 +1,7 @@
 """A formula's terms as things to choose: which belong together, and which must come first."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -9,8 +9,11 @@ from itertools import permutations
 from bayeszoo.data.terms import Terms, bare_name
 from bayeszoo.errors import InputError, unknown
 from bayeszoo.formula.operators import Term
-from bayeszoo.formula.terms import Grouping, term_label
+from bayeszoo.formula.terms import Formula, Grouping, term_label
 from bayeszoo.terms.smooth import Smooth
+
+# The most that a search adds.
+MAX_TERMS = 100
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Menu:
         kept: Those that are in every submodel.
     """
 
-    def __init__(self, terms: Terms, keep: str | Sequence[str]) -> None:
+    def __init__(self, terms: Terms, keep: str | Iterable[str]) -> None:
         self.formula = terms.formula
         self.choices = _choices(terms)
         self._owners = {frozenset(p): i for i, c in enumerate(self.choices) for p in c.parts}
@@ -54,7 +57,7 @@ class Menu:
             while more := set[int]().union(*(self.margins[i] for i in margins)) - margins:
                 margins |= more
             margins.discard(position)
-        if not isinstance(keep, str | list | tuple | set):
+        if not isinstance(keep, Iterable):
             raise InputError(f"keep must be a term's name or a list of them, not {keep!r}.")
         kept = {self._named(name) for name in ([keep] if isinstance(keep, str) else keep)}
         kept |= self._within([t for g in self.formula.groupings for t in g.effects.terms])
@@ -63,6 +66,11 @@ class Menu:
     @property
     def free(self) -> int:
         return len(self.choices) - len(self.kept)
+
+    @property
+    def fewest(self) -> int:
+        """How many a search must add, for a model to have something to estimate."""
+        return 0 if self.formula.intercept or self.always else 1
 
     @property
     def always(self) -> list[str]:
@@ -85,6 +93,11 @@ class Menu:
         parts += map(_group_source, formula.groupings)
         right = " + ".join(parts if formula.intercept else ["0", *parts])
         return f"{formula.response.source} ~ {right or 1}"
+
+    def columns_left_out(self, added: Sequence[int]) -> list[str]:
+        used = Formula.parse(self.spelt_with(added), self.formula.columns).columns
+        known = [name for _, own in self.formula.known for name in own.columns]
+        return [name for name in self.formula.columns if name not in (*used, *known)]
 
     def _margins_of(self, choice: Choice) -> set[int]:
         """With lower powers: without x, what I(x**2) means would turn on where x has its zero."""

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from bayeszoo._support.display import Tabular
 from bayeszoo.figures.canvas import BLUE, GREY, INK, ORANGE, Figure, legend, panels, plain
 
-# The first sizes can be so far behind that the differences which decide would not show.
+# The first sizes can be so far behind that the differences which decide would not show. So an axis
+# may be linear only up to this, or to the power of ten that holds the suggested size's error.
 LINEAR_UP_TO = 10
 
 
@@ -23,6 +25,7 @@ class Selection(Tabular):
         formulas: The formula of each size.
         ok: Whether the full model's draws passed their checks, on all the rows and in every fold.
         notes: What the table says, and any reason to doubt it.
+        subject: The full model.
     """
 
     table: pd.DataFrame
@@ -30,6 +33,7 @@ class Selection(Tabular):
     formulas: tuple[str, ...]
     ok: bool
     notes: tuple[str, ...]
+    subject: str
 
     @property
     def formula(self) -> str:
@@ -56,10 +60,11 @@ class Selection(Tabular):
         axis.set_yticks(sizes, names)
         axis.set_ylim(len(table) - 0.5, -0.5)
         label = "held-out elpd less the full model's, ± 1 standard error"
-        if gaps.abs().max() > 10 * LINEAR_UP_TO:
-            axis.set_xscale("symlog", linthresh=LINEAR_UP_TO)
+        linear = 10 ** np.ceil(np.log10(max(LINEAR_UP_TO, errors[self.size])))
+        if gaps.abs().max() > 10 * linear:
+            axis.set_xscale("symlog", linthresh=linear)
             axis.xaxis.set_major_formatter("{x:,.0f}")
-            label += f"\n(on a log scale beyond ±{LINEAR_UP_TO})"
+            label += f"\n(on a log scale beyond ±{linear:,.0f})"
         axis.set_xlabel(label)
         legend(figure, {"suggested size": chosen, "full model": full})
         return figure

@@ -68,7 +68,7 @@ class Validation:
             Fold(Reference(outcome.family, columns, draws, training), menu, test)
             for (draws, _), training, test in zip(refits, trainings, tests, strict=True)
         ]
-        self._runtime, self._clusters = options.runtime, clusters
+        self._runtime, self._clusters, self._fewest = options.runtime, clusters, menu.fewest
         self._weights = pd.Series(columns.rows.multiplicity)
         self._positions = np.concatenate(tests)
         self._full = pd.Series(np.concatenate([fold.full for fold in self.folds]), self._positions)
@@ -88,32 +88,65 @@ class Validation:
 
     @property
     def table(self) -> pd.DataFrame:
-        columns = (*self._totals(self._scores), *self._differences(self._full))
+        columns = (*self._totals(self._scores), *self._differences(self._scores, self._full))
         return pd.concat(columns, axis=1, keys=["elpd", "se", "elpd_diff", "diff_se"])
 
+    @property
+    def last(self) -> int:
+        """The largest size that has been scored."""
+        return self._scores.shape[1] - 1
+
+    @property
+    def best(self) -> int:
+        """The size with the highest elpd."""
+        return int(self._totals(self._eligible)[0].idxmax())
+
+    @property
+    def size(self) -> int:
+        """The one to suggest."""
+        return min(self.sufficient_sizes, default=self.best)
+
+    @property
     def sufficient_sizes(self) -> list[int]:
         """Those that predict about as well as the best of all, the full model included.
 
         A full model that overfits is beaten by submodels that still lack real effects, so it is no
-        standard by itself. "About" is one standard error, or a difference too small to matter
-        (McLatchie and others 2023).
+        standard by itself.
         """
-        elpd = self._totals(self._scores)[0]
-        best = self._scores[elpd.idxmax()] if elpd.max() > self.full[0] else self._full
-        differences, errors = self._differences(best)
-        return differences.index[differences >= -errors.clip(lower=SMALL_DIFFERENCE)].tolist()
+        is_beaten = (self._totals(self._eligible)[0] > self.full[0]).any()
+        return self._near(self._scores[self.best] if is_beaten else self._full)
 
+    @property
+    def matching_sizes(self) -> list[int]:
+        """Those that predict about as well as the full model, or better."""
+        return self._near(self._full)
+
+    @property
     def better_sizes(self) -> list[int]:
         """Those that clearly predict better than the full model."""
-        differences, errors = self._differences(self._full)
+        differences, errors = self._differences(self._eligible, self._full)
         return differences.index[differences > (2 * errors).clip(lower=SMALL_DIFFERENCE)].tolist()
+
+    def lead_over(self, size: int) -> tuple[float, float]:
+        """That of the `best` size, with its standard error."""
+        differences, errors = self._differences(self._scores, self._scores[size])
+        return differences[self.best], errors[self.best]
 
     def shares(self, choices: list[int], size: int) -> Array:
         """For each choice, the share of the folds that have it among their first `size`."""
         return np.mean([np.isin(choices, fold.path[:size]) for fold in self.folds], axis=0)
 
-    def _differences(self, baseline: pd.Series) -> tuple[pd.Series, pd.Series]:
-        return self._totals(self._scores.sub(baseline, axis="index"))
+    @property
+    def _eligible(self) -> pd.DataFrame:
+        return self._scores.iloc[:, self._fewest :]
+
+    def _near(self, standard: pd.Series) -> list[int]:
+        """Within a standard error, or too close to matter (McLatchie and others 2023)."""
+        differences, errors = self._differences(self._eligible, standard)
+        return differences.index[differences >= -errors.clip(lower=SMALL_DIFFERENCE)].tolist()
+
+    def _differences(self, scores: pd.DataFrame, base: pd.Series) -> tuple[pd.Series, pd.Series]:
+        return self._totals(scores.sub(base, axis="index"))
 
     def _totals(self, scores: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
         weights = self._weights.iloc[self._positions]
