@@ -285,10 +285,10 @@ class Classes(Response):
     def observed(cls, label: str, values: Any) -> "Classes":
         """The classes that occur, in declared order or else sorted."""
         factor = pd.Categorical(values)
-        levels = list(compress(factor.categories.tolist(), occurring(factor)))
+        levels = tuple(map(_whole, compress(factor.categories.tolist(), occurring(factor))))
         if len(levels) < 2:
             raise InputError(f"The response {label!r} has only one class, {listing(levels)}.")
-        return cls(label, tuple(map(_whole, levels)))
+        return cls(label, levels)
 
     @classmethod
     def binary(cls, label: str, values: Any, event: object) -> "Classes":

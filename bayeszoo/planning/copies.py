@@ -1,5 +1,6 @@
 """A study's rows, as so many copies of a few, which may each have groups of their own."""
 
+import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,10 +10,12 @@ import pandas as pd
 
 from bayeszoo.data.schema.learning import learn_labels
 from bayeszoo.errors import InputError, listing
+from bayeszoo.formula.expressions import Expression
 from bayeszoo.formula.terms import Formula
 from bayeszoo.io.columns import as_frame, level_name, pick
 from bayeszoo.models.families.base import Regression
 from bayeszoo.models.joint.model import Joint
+from bayeszoo.planning.simulation.truths import Stated, truth_from
 from bayeszoo.properties import Property
 
 type Key = tuple[str, ...]  # the columns that together name a group
@@ -26,17 +29,17 @@ class Copier:
         size: How many rows those stand for, under `counts`.
         new: The columns whose groups are each copy's own.
         notes: What became of the groups that the user did not name.
-        single: The terms that take each time only once, and whose series are not new.
+        obstacles: Why there can be no second copy, if there cannot.
     """
 
     rows: pd.DataFrame
     size: int
     new: tuple[str, ...]
     notes: tuple[str, ...]
-    single: tuple[str, ...]
+    obstacles: tuple[str, ...]
 
     @classmethod
-    def of(cls, model: object, rows: object, new: object) -> Self:
+    def of(cls, model: object, rows: object, new: object, truth: object = None) -> Self:
         table, named = as_frame(rows), _names(new)
         models = model.parts if isinstance(model, Joint) else [model]
         parts = [part for part in models if isinstance(part, Regression)]
@@ -53,24 +56,17 @@ class Copier:
             if (free := [name for name in key if name not in fixed]) and renewed.isdisjoint(key):
                 outer = next((name for name in named if _is_nested(table, key, name)), None)
                 renewed.update(free if outer else ())
-                notes.append(_note(":".join(key), free[0], outer))
-        single = [
-            term.label
-            for part, formula in zip(parts, formulas, strict=True)
-            for term in formula.all_special
-            if part.has(Property.NORMAL_NOISE) and not term.has(Property.INDEPENDENT_ROWS)
-            if not (term.by and renewed.intersection(term.by.columns))
-        ]
+                notes.append(_note(":".join(key), free[0], outer, named))
+        obstacles = [*_single_series(parts, formulas, renewed)]
+        if truth is not None and isinstance(truth_from(truth), Stated):
+            obstacles += _shrinking_columns(formulas)
         in_order = tuple(name for name in table if name in renewed)
-        return cls(table, _size(parts, table), in_order, tuple(notes), tuple(single))
+        return cls(table, _size(parts, table), in_order, tuple(notes), tuple(obstacles))
 
     def copies(self, repeats: int) -> pd.DataFrame:
         """The rows, over and over. The second copy of the group `north` is `north (2)`."""
-        if repeats > 1 and self.single:
-            raise InputError(
-                f"Copies of the rows would repeat each time of {self.single[0]}. For more series, "
-                "name the column of its by= in new. For longer ones, give longer rows."
-            )
+        if repeats > 1 and self.obstacles:
+            raise InputError(self.obstacles[0])
         positions = np.tile(np.arange(len(self.rows)), repeats)
         table = self.rows.iloc[positions].reset_index(drop=True)
         return table.assign(**{name: _renewed(self.rows[name], repeats) for name in self.new})
@@ -123,9 +119,40 @@ def _require_renewable(column: pd.Series, keys: list[Key], fixed: set[str]) -> N
     raise InputError(f"new names {name!r}, but the model has no groups or series of it. {advice}")
 
 
-def _note(title: str, column: str, outer: str | None) -> str:
+def _single_series(
+    parts: Sequence[Regression], formulas: list[Formula], renewed: set[str]
+) -> Iterator[str]:
+    for part, formula in zip(parts, formulas, strict=True):
+        for term in formula.all_special if part.has(Property.NORMAL_NOISE) else ():
+            is_new = term.by and renewed.intersection(term.by.columns)
+            if not (is_new or term.has(Property.INDEPENDENT_ROWS)):
+                yield (
+                    f"Copies of the rows would repeat each time of {term.label}. For more series, "
+                    "name the column of its by= in new. For longer ones, give longer rows."
+                )
+
+
+def _shrinking_columns(formulas: list[Formula]) -> Iterator[str]:
+    """The squares of an orthogonal polynomial add up to one, however many rows there are."""
+    nodes = (node for own in formulas for x in own.factors for node in ast.walk(x.tree))
+    for node in nodes:
+        if isinstance(node, ast.Call) and (call := Expression.of(node)).function == "poly":
+            if not getattr(call.option("raw", 2), "value", False):
+                yield (
+                    f"The columns of {call.label} shrink as rows are added, so the same truth "
+                    "would be a smaller effect in a larger study. Write the powers out, as in "
+                    "x + I(x^2), or take a pilot's fit as the truth."
+                )
+
+
+def _note(title: str, column: str, outer: str | None, named: list[str]) -> str:
     if outer:
         return f"{title!r} lies within {outer!r}, so each copy has its own of both."
+    if named:
+        return (
+            f"All copies share their groups of {title!r}, as the rows do not show them to lie "
+            f"within {listing(named)}. If each copy has its own, name {column!r} in new too."
+        )
     return (
         f"All copies share their groups of {title!r}. For more groups, and not larger ones, name "
         f"{column!r} in new."

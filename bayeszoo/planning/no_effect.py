@@ -5,9 +5,9 @@ of each comparison is moved until its two sides are equal, and the others keep t
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice, product
 from numbers import Real
 from typing import Any
 
@@ -21,7 +21,7 @@ from bayeszoo.formula.hypotheses import Hypothesis
 from bayeszoo.planning.success import Success, Values
 
 MOST_SCENARIOS = 4
-ROUNDING = 1e-9
+ROUNDING, NUDGE = 1e-9, 1e-6
 # Such a label is moved only if no other will do, since it is seldom what a treatment changes.
 BACKGROUND = re.compile(r"Intercept|\bsigma\b|^(sd|cor)\(")
 STEPS = np.geomspace(1e-9, 1e12, 211)
@@ -80,6 +80,28 @@ def derived(success: Success, truths: Sequence[Values]) -> list[Scenario]:
     return list({str(scenario): scenario for scenario in scenarios}.values())
 
 
+def require_refutable(success: Success, truth: Values) -> None:
+    """A claim that is false at one point alone, as `abs(b) > 0` is, is certain in every study."""
+    try:
+        edges = [scenario.held for scenario in derived(success, [truth])]
+    except NoBoundaryError:
+        return
+    if all(success.margin(near) > 0 for edge in edges for near in _around(edge, truth)):
+        raise InputError(
+            "success is true on both sides of no effect, so every study would succeed. For a "
+            "two-sided test at 0.05, claim the side that you expect, with level=0.975."
+        )
+
+
+def _around(edge: Values, truth: Values) -> Iterator[Values]:
+    """A little to either side of each label's edge."""
+    steps = {k: NUDGE * (max(abs(at), abs(truth[k])) or NUDGE) for k, at in edge.items()}
+    for signs in islice(product((-1, 1), repeat=len(edge)), 2**10):
+        yield {**truth} | {
+            k: edge[k] + sign * steps[k] for k, sign in zip(edge, signs, strict=True)
+        }
+
+
 def _scenario(success: Success, way: Sequence[Hypothesis], truths: Sequence[Values]) -> Scenario:
     scenario = Scenario()
     for quantity in way:
@@ -98,7 +120,12 @@ def _extended(scenario: Scenario, quantity: Hypothesis, truths: Sequence[Values]
         if np.isnan(truths[0].get(label, np.nan)):
             raise NoBoundaryError(f"The truth has no value for {label!r}.")
     settled = {label for _, earlier in scenario.solved for label in earlier.labels}
-    for label in sorted(quantity.labels, key=lambda k: (k in settled, bool(BACKGROUND.search(k)))):
+
+    def reluctance(label: str) -> tuple[bool, ...]:
+        is_background = bool(BACKGROUND.search(label))
+        return label in settled, is_background, not _is_effect(quantity, label, truths[0])
+
+    for label in sorted(quantity.labels, key=reluctance):
         longer = Scenario(solved=(*scenario.solved, (label, quantity)))
         try:
             for truth in truths:
@@ -107,6 +134,13 @@ def _extended(scenario: Scenario, quantity: Hypothesis, truths: Sequence[Values]
             continue
         return longer
     raise NoBoundaryError(f"No one label could be moved so that {quantity.text}.")
+
+
+def _is_effect(quantity: Hypothesis, label: str, truth: Values) -> bool:
+    """Whether the comparison turns as this label goes to zero, which a covariate's seldom does."""
+    both = {name: np.full(2, truth[name]) for name in quantity.labels}
+    both[label][1] = 0
+    return bool(np.prod(np.asarray(quantity.values(both))) <= 0)
 
 
 def _nearest_root(quantity: Hypothesis, label: str, truth: Values) -> float | None:

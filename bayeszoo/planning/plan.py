@@ -14,16 +14,16 @@ from bayeszoo._support.refits import on_all_cores, run_all
 from bayeszoo._support.refitter import Refitter
 from bayeszoo._support.runtime import Runtime
 from bayeszoo.diagnostics.intervals import check_probability
-from bayeszoo.errors import InputError, require_between, require_count, warn
+from bayeszoo.errors import InputError, listing, require_between, require_count, warn
 from bayeszoo.inference.sampling import Options, versions
 from bayeszoo.models.base import Model
 from bayeszoo.models.joint.model import Joint
-from bayeszoo.planning import no_effect
+from bayeszoo.planning import no_effect, remarks
 from bayeszoo.planning.copies import Copier
 from bayeszoo.planning.result import TRUTH, Plan
 from bayeszoo.planning.simulation.simulator import Simulator
 from bayeszoo.planning.studies import Line, Studies
-from bayeszoo.planning.success import Success
+from bayeszoo.planning.success import Success, Values
 from bayeszoo.posterior.labelled_draws import labelled_draws
 from bayeszoo.samplers.base import Sampler
 
@@ -84,7 +84,8 @@ def plan(
         A `table` of the sizes, their `false_success`, `size_for` a power, and all the `studies`.
 
     Warns:
-        VerdictWarning: If more than 5% of the studies of a size failed.
+        VerdictWarning: If more than 5% of the studies of a size failed, if the claim is false
+            under the truth, or if `level` is below a half.
 
     Example:
         ```python
@@ -105,7 +106,7 @@ def plan(
     require_count("simulations", simulations)
     check_probability(prob)
     options = Options.checked(sampler, draws, chains, seed, cores, progress)
-    copier = Copier.of(model, rows, new)
+    copier = Copier.of(model, rows, new, truth)
     sizes = _sizes(repeats, copier.size, int(simulations))
 
     grid: Grid = {}
@@ -114,16 +115,22 @@ def plan(
         simulator = Simulator(model, copier.copies(size), truth, follow_up=follow_up)
         grid[TRUTH, size] = Studies(model, simulator, single, size, size * copier.size)
     largest, refitter = grid[TRUTH, max(sizes)], Refitter()
-    rule = Success.parse(success, refitter.follow(_labels_of_a_fit, largest), level)
+    rule = refitter.follow(partial(_rule, success, level), largest)
+    truths = [largest.truth(number) for number in range(PROBES)]
+    no_effect.require_refutable(rule, truths[0])
+    notes = [*remarks.on_model(model, follow_up), *remarks.on_rows(rule, largest), *copier.notes]
     try:
-        under_null, remarks = _under_no_effect(grid, largest, rule, null), copier.notes
+        under_null = _under_no_effect(grid, largest, rule, null, truths)
     except no_effect.NoBoundaryError as error:
-        cause = f"False success was not simulated, as 'no effect' could not be derived. {error}"
-        under_null, remarks = {}, (*copier.notes, f"{cause} State it with null=.")
+        cause = f"False success was not simulated, as no null could be derived. {error}"
+        under_null, notes = {}, [*notes, f"{cause} State it with null=."]
     grid |= under_null
 
+    studies = _run(grid, rule, prob, int(simulations), options.runtime, refitter)
+    margins = studies["margin"][(studies["scenario"] == TRUTH) & studies["margin"].notna()]
+    slips = [*remarks.slips(rule, margins)]
     result = Plan(
-        studies=_run(grid, rule, prob, int(simulations), options.runtime, refitter),
+        studies=studies,
         model=model,
         claims=tuple(claim.text for claim in rule.claims),
         level=rule.level,
@@ -133,8 +140,8 @@ def plan(
         null=tuple(dict.fromkeys(scenario for scenario, _ in under_null)),
         simulations=int(simulations),
         seed=options.seed,
-        remarks=remarks,
-        uncertain=_uncertain(largest),
+        remarks=(*slips, *remarks.on_truth(margins), *notes),
+        uncertain=tuple(k for k, own in pd.DataFrame(truths).items() if own.nunique() > 1),
         arguments={
             "rows": copier.rows,
             "truth": dict(truth) if isinstance(truth, Mapping) else truth,
@@ -154,8 +161,8 @@ def plan(
         versions=versions(),
         _table_of=partial(_table_of, grid),
     )
-    if not result.ok:
-        warn(" ".join(result.cautions))
+    if doubts := [*slips, *(() if result.ok else result.cautions)]:
+        warn(" ".join(doubts))
     return result
 
 
@@ -178,33 +185,28 @@ def _sizes(repeats: Any, rows: int, simulations: int) -> list[int]:
     return sizes
 
 
-def _labels_of_a_fit(studies: Studies) -> list[str]:
-    """Those that a claim may name. This also builds the graphs that forks will inherit."""
+def _rule(success: object, level: float, studies: Studies) -> Success:
+    """Read against the labels of a fit. This also builds the graphs that forks will inherit."""
     for number in range(PROBES):
         study = studies.study(number)
         try:
-            posterior = studies.posterior(study, number)
+            fitted = labelled_draws(studies.posterior(study, number))
         except InputError as error:
-            refusal = error
-        else:
-            return list(dict.fromkeys([*studies.simulator.labels, *labelled_draws(posterior)]))
-    raise InputError(
-        f"None of {PROBES} simulated studies of {studies.rows:,} rows could be fitted. {refusal}"
-    )
+            refusal = f"could be fitted. {error}"
+            continue
+        rule = Success.parse(success, dict.fromkeys([*studies.simulator.labels, *fitted]), level)
+        if not (lacking := [label for label in rule.labels if label not in fitted]):
+            return rule
+        refusal = f"has a fit with {listing(lacking)}. A fit has {listing(fitted)}."
+    raise InputError(f"None of {PROBES} simulated studies of {studies.rows:,} rows {refusal}")
 
 
-def _uncertain(studies: Studies) -> tuple[str, ...]:
-    truths = pd.DataFrame([studies.truth(number) for number in range(PROBES)])
-    return tuple(truths.columns[truths.nunique() > 1])
-
-
-def _under_no_effect(grid: Grid, largest: Studies, success: Success, null: Null) -> Grid:
+def _under_no_effect(
+    grid: Grid, largest: Studies, success: Success, null: Null, truths: Sequence[Values]
+) -> Grid:
     if null is False:
         return {}
-    if null is None:
-        scenarios = no_effect.derived(success, [largest.truth(k) for k in range(PROBES)])
-    else:
-        scenarios = no_effect.stated(null)
+    scenarios = no_effect.derived(success, truths) if null is None else no_effect.stated(null)
     found: Grid = {}
     for position, scenario in enumerate(scenarios, 1):
         try:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayeszoo._support.display import as_text, table_html
 from bayeszoo._support.process_settings import computation
@@ -22,6 +23,7 @@ TRUTH = "truth"  # the scenario that gives the power. All others are of no effec
 USUAL_POWER = 0.8
 REASONS_SHOWN = 3
 MANY_FAILED = 0.05
+BY_CHANCE = 0.001
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,13 +33,13 @@ class Plan:
     Attributes:
         studies: A line for each simulated study: its `scenario`, `repeats`, `number` and `rows`,
             and the `seed` of its fit; the quantity's `truth`, `estimate`, `lower` and `upper`; the
-            claim's `probability`; whether it was a `success`; the codes of any `failure`, with its
-            `reason`; and the code of any `doubt` of its interval.
+            `margin` by which the claim is true, and its `probability`; whether it was a `success`;
+            the codes of any `failure`, with its `reason`; and that of any `doubt` of its interval.
         claims: The hypotheses, each of which must have at least the probability `level`.
         quantity: What `width` and `coverage` are of, or None if the claims are of several.
         truth: What was assumed, in words, by label.
         null: In words, what was changed for each scenario of no effect.
-        remarks: How the rows were copied, and why there is no such scenario if there is none.
+        remarks: On the claim, on how the rows were copied, and on why there is no such scenario.
         uncertain: The labels whose truth was drawn anew for each study.
         arguments: By name, what `plan` was called with, apart from the model.
         versions: Of the software that ran it.
@@ -198,9 +200,18 @@ class Plan:
 
     def _of_null(self) -> Iterator[str]:
         if len(self.null) == 1:
-            yield f"False success is under no effect: {self.null[0]}."
+            yield f"False success is under the null hypothesis: {self.null[0]}."
         elif self.null:
             yield f"False success is the highest of the rates under: {'; '.join(self.null)}."
+        if (null := self.false_success) is not None:
+            count, usual = self.simulations, 1 - self.level
+            # The binomial's upper tail, from one below the count of false successes.
+            tails = special.bdtrc((null["rate"] * count).round() - 1, count, usual)
+            if (is_high := tails < BY_CHANCE).any():
+                yield (
+                    f"False success is {self._each(null['rate'][is_high])}. That is above the "
+                    f"{percent(usual)} that the level suggests, by more than Monte Carlo error."
+                )
 
     def _of_failures(self) -> Iterator[str]:
         if self.failures.empty:
@@ -211,12 +222,13 @@ class Plan:
             "success, and width and coverage leave it out."
         )
         table = self.table
-        if (table["failed"].gt(0) & table["coverage"].notna()).any():
+        if (some := table["failed"].gt(0) & table["coverage"].notna()).any():
             least = table["coverage"] * (1 - table["failed"] / self.simulations)
-            yield f"Had all those missed the truth, coverage would be {_each(least)}."
+            yield f"Had all those missed the truth, coverage would be {self._each(least[some])}."
         if (counts := self._null_counts)["failed"].any():
-            most = counts.groupby("repeats", sort=False)["either"].max() / self.simulations
-            yield f"Had all those succeeded, false success would be {_each(most)}."
+            worst = counts.groupby("repeats")[["either", "failed"]].max().query("failed > 0")
+            most = worst["either"] / self.simulations
+            yield f"Had all those succeeded, false success would be {self._each(most)}."
         for failure, count, reason in self.failures.head(REASONS_SHOWN).itertuples():
             yield f"{count:,} failed as {failure}, such as: {reason}"
 
@@ -227,6 +239,11 @@ class Plan:
                 f"bz.hypothesis doubts the interval of {count:,} of the {len(doubts):,} studies "
                 f"under the truth, as {code}. They are counted as they came out."
             )
+
+    def _each(self, shares: pd.Series) -> str:
+        """Shares by `repeats`, in words."""
+        rows, shares = self.table["rows"], shares.sort_index().round(3)
+        return series([f"{percent(shares[k])} with {rows[k]:,} rows" for k in shares.index])
 
     def _shown(self) -> tuple[pd.DataFrame, Sequence[str]]:
         table = self.whole_table
@@ -239,7 +256,3 @@ class Plan:
 
     def _repr_html_(self) -> str:
         return table_html(*self._shown(), [repr(self.model), self.rule])
-
-
-def _each(shares: pd.Series) -> str:
-    return series([f"{share:.3f}" for share in shares.fillna(0)])

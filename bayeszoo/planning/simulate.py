@@ -57,7 +57,7 @@ def simulate(
     """
     require_count("repeats", repeats)
     if repeats > 1 or new is not None:
-        copier, advice = Copier.of(model, rows, new), "Take fewer repeats."
+        copier, advice = Copier.of(model, rows, new, truth), "Take fewer repeats."
         limits.require_within(
             limits.COUNTED_ROWS, len(copier.rows) * int(repeats), "Rows to simulate", advice
         )

@@ -25,6 +25,7 @@ class Line(NamedTuple):
     rows: int
     seed: int
     truth: float = np.nan
+    margin: float = np.nan
     estimate: float = np.nan
     lower: float = np.nan
     upper: float = np.nan
@@ -79,10 +80,11 @@ class Studies:
         try:
             study = self.study(number)
         except InputError as error:
-            if not self.position:  # the user's own truth is at fault
-                raise
-            return line._replace(failure="impossible_null", reason=str(error))
-        line = line._replace(truth=success.true_quantity(study.truth))
+            failure = "impossible_null" if self.position else "impossible_truth"
+            return line._replace(failure=failure, reason=str(error))
+        line = line._replace(
+            truth=success.true_quantity(study.truth), margin=success.margin(study.truth)
+        )
         try:
             posterior = self.posterior(study, number)
         except InputError as error:

@@ -3,8 +3,9 @@
 import math
 
 import pytest
+from scipy.special import expit, logit
 
-from bayeszoo.planning.no_effect import NoBoundaryError, derived
+from bayeszoo.planning.no_effect import NoBoundaryError, derived, require_refutable
 from bayeszoo.planning.success import Success
 
 TRUTH = {"Intercept": -1.0, "a": 0.5, "b": 0.2, "sigma": 2.0}
@@ -28,6 +29,8 @@ def scenarios(claim, truths=(TRUTH,)):
         ("0.1 * sigma < a", [{"a": 0.2}]),
         ("expit(Intercept) > 0.2", [{"Intercept": math.log(0.25)}]),
         ("expit(Intercept + a) / expit(Intercept) > 1", [{"a": 0}]),
+        ("expit(b + a) - expit(b) > 0.05", [{"a": logit(expit(0.2) + 0.05) - 0.2}]),
+        ("b < a", [{"a": 0.2}]),
         ("-1 < a < 2", [{"a": -1}, {"a": 2}]),
         ("abs(a) < 1", [{"a": 1}, {"a": -1}]),
         ("a > 0 and b > 0.1", [{"a": 0}, {"b": 0.1}]),
@@ -38,6 +41,7 @@ def scenarios(claim, truths=(TRUTH,)):
     ],
 )
 def test_no_effect_is_where_the_claim_is_only_just_false(claim, expected):
+    require_refutable(Success.parse(claim, TRUTH, 0.975), TRUTH)
     assert [s.held for s in scenarios(claim)] == [pytest.approx(e, abs=1e-10) for e in expected]
 
 

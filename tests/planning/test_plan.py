@@ -1,6 +1,7 @@
 """`plan`, against closed forms and against fitting its studies by hand."""
 
 import pickle
+import re
 import warnings
 
 import joblib
@@ -12,6 +13,7 @@ from scipy import stats
 import bayeszoo as bz
 
 ARMS = pd.DataFrame({"arm": ["a", "b"]})
+DOSES = pd.DataFrame({"x": [0, 1, 2]})
 TRUTH = {"Intercept": 0, "arm[T.b]": 0.5, "sigma": 1}
 RARE = {"Intercept": -3, "arm[T.b]": 0.5}
 BETTER = "`arm[T.b]` > 0"
@@ -54,7 +56,7 @@ def test_a_power_of_one_is_not_certain(small):
 def test_it_shows_false_success_and_what_no_effect_was(small):
     for shown in (repr(small), small._repr_html_(), repr(pickle.loads(pickle.dumps(small)))):
         assert "false_success_se" in shown
-        assert "no effect: arm[T.b] = 0." in shown
+        assert "null hypothesis: arm[T.b] = 0." in shown
     assert "`arm[T.b]` &gt; 0" in small._repr_html_()
 
 
@@ -83,7 +85,7 @@ def test_refused_tables_are_counted_and_warned_of_once():
     classes = [plan.study(6, number)["y"].nunique() for number in range(8)]
     assert 0 < plan.table.loc[6, "failed"] == classes.count(1) < 8
     assert plan.failures.loc["refused", "studies"] == plan.studies["probability"].isna().sum()
-    assert "coverage would be" in repr(plan)
+    assert re.search("coverage would be [0-9.]+% with 12 rows", repr(plan))
     assert "false success would be" in repr(plan)
 
 
@@ -96,14 +98,16 @@ def test_draws_that_fail_their_checks_count_against_the_design_either_way():
 
 
 def test_each_of_several_claims_must_reach_the_level():
-    plan = planned(success=[BETTER, "Intercept > 1"], repeats=400, null={"arm[T.b]": 0})
+    with pytest.warns(bz.VerdictWarning, match="claim is false under the truth"):
+        plan = planned(success=[BETTER, "Intercept > 1"], repeats=400, null={"arm[T.b]": 0})
     assert plan.table.loc[400, "power"] == 0
     assert plan.table[["width", "coverage"]].isna().all(axis=None)
     assert "several quantities" in repr(plan)
 
 
 def test_false_success_is_that_of_the_worst_scenario():
-    plan = planned(level=1e-3, null=[{"arm[T.b]": -9}, {"arm[T.b]": 0}])
+    with pytest.warns(bz.VerdictWarning, match="one-sided test at 0.001, use 0.999"):
+        plan = planned(level=1e-3, null=[{"arm[T.b]": -9}, {"arm[T.b]": 0}])
     assert plan.false_success.loc[20, ["rate", "null"]].tolist() == [1, "arm[T.b] = 0"]
 
 
@@ -111,7 +115,52 @@ def test_false_success_is_that_of_the_worst_scenario():
 def test_it_says_so_if_no_effect_cannot_be_derived(claim):
     plan = planned(success=claim, simulations=1)
     assert plan.false_success is None
-    assert "could not be derived" in repr(plan)
+    assert "no null could be derived" in repr(plan)
+
+
+def test_it_says_how_often_the_claim_is_true():
+    assert "edge of the claim" in repr(planned(truth=TRUTH | {"arm[T.b]": 0}, null=False))
+    unsure = TRUTH | {"arm[T.b]": bz.Prior("Normal", mu=0, sigma=1)}
+    plan = planned(truth=unsure, simulations=10, null=False)
+    assert f"true in {(plan.studies['truth'] > 0).mean():.0%} of the studies" in repr(plan)
+
+
+def test_a_prior_that_makes_false_success_common_is_pointed_out(small):
+    hopeful = bz.Linear("y ~ arm", coefficients=bz.Prior("Normal", mu=0.5, sigma=0.01))
+    assert "is 100% with 40 rows. That is above the 2.5%" in repr(planned(hopeful))
+    assert "That is above" not in repr(small)
+
+
+def test_rows_that_no_fit_can_use_are_pointed_out():
+    plan = planned(rows=pd.DataFrame({"arm": ["a", "b", None]}), simulations=1, null=False)
+    assert "Of 60 rows, 20 cannot be fitted" in repr(plan)
+
+
+@pytest.mark.slow
+def test_rows_that_are_simulated_more_kindly_than_real_ones_are_pointed_out():
+    quick = {"simulations": 1, "null": False}
+    clustered = bz.Linear("y ~ arm", clusters="site")
+    plan = planned(clustered, rows=ARMS.assign(site=[1, 2]), new="site", **quick)
+    assert "simulated as independent" in repr(plan)
+    timed, truth = bz.Survival("y ~ arm", event="died"), {"Intercept": 0, "arm[T.b]": 1, "scale": 1}
+    assert "followed to its event" in repr(planned(timed, truth, **quick))
+    assert not planned(timed, truth, follow_up=2, **quick).remarks
+
+
+def test_a_raw_polynomial_means_the_same_at_every_size():
+    model, label = bz.Linear("y ~ poly(x, 2, raw=True)"), "poly(x, 2, raw=True)[{}]".format
+    truth = {"Intercept": 0, label(0): 1, label(1): 3, "sigma": 1e-9}
+    table = bz.simulate(model, DOSES, truth, repeats=2)
+    assert table["y"].tolist() == pytest.approx([0, 4, 14] * 2, abs=1e-6)
+
+
+def test_a_rare_study_that_cannot_be_drawn_is_counted_and_ends_no_plan():
+    """A root is below zero in about a fifth of these studies."""
+    with pytest.warns(bz.VerdictWarning, match="impossible_truth"):
+        plan = planned(
+            bz.Linear("sqrt(y) ~ arm"), TRUTH | {"Intercept": 2.4}, simulations=20, null=False
+        )
+    assert 0 < plan.table.loc[20, "failed"] == plan.failures.loc["impossible_truth", "studies"]
 
 
 def test_each_study_is_held_to_its_own_truth():
@@ -138,6 +187,10 @@ def test_a_claim_may_span_two_responses():
     [
         ({"success": "`arm[T.c]` > 0"}, r"Did you mean 'arm\[T.b\]'"),
         ({"success": "`arm[T.b]`"}, "is a quantity"),
+        ({"success": "abs(`arm[T.b]`) > 0", "null": False}, "both sides of no effect"),
+        ({"success": "`arm[T.b]` > 0 or `arm[T.b]` < 0"}, "both sides of no effect"),
+        ({"truth": {"arm[T.a]": 1}}, "baseline of 'arm' has no label"),
+        ({"model": bz.Linear("y ~ poly(x, 2)"), "rows": DOSES}, "shrink as rows are added"),
         ({"level": 97.5}, "level must be"),
         ({"repeats": []}, "one or more sizes"),
         ({"repeats": [8, 8]}, "same size twice"),

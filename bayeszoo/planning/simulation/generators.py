@@ -21,6 +21,7 @@ class Generator(Protocol):
 
     labels: list[str]
     moved: frozenset[str]
+    unusable: int  # how many rows get no response
 
     def draw(self, position: int, rng: np.random.Generator) -> Values: ...
 
@@ -37,6 +38,7 @@ class OneResponse:
         self.responses = Responses(model, frame, truth, follow_up)
         self.source = source_of(truth, self.responses)
         self.labels, self.moved = self.source.labels, self.source.moved
+        self.unusable = int((~self.responses.is_complete).sum())
 
     def draw(self, position: int, rng: np.random.Generator) -> Values:
         return self.source.draw(position, rng)

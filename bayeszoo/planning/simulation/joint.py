@@ -45,6 +45,7 @@ class SeveralResponses:
         self.labels = [f"{x} | {k}" for k in model.responses for x in self._parts[k].labels]
         self.labels += self._across
         self.moved = frozenset(f"{x} | {k}" for k in self._parts for x in self._moved(k))
+        self.unusable = max(part.unusable for part in self._parts.values())
         self._groups = {
             tie: self._groups_of(tie) for tie in self._ties if isinstance(tie, GroupTie)
         }

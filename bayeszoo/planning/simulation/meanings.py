@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from bayeszoo._support.arrays import Array
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
@@ -19,6 +21,7 @@ from bayeszoo.planning.simulation.cox import is_cox, placed_by_events
 from bayeszoo.planning.simulation.parameters import Parameters
 from bayeszoo.planning.simulation.truths import Pilot
 from bayeszoo.properties import Property
+from bayeszoo.terms.group import Grouped
 from bayeszoo.terms.random_walk import RandomWalk
 
 # Settings that say how a study is analysed, and leave its labels their meaning.
@@ -77,6 +80,10 @@ def moved_labels(parameters: Parameters, rows: Rows) -> set[str]:
         moved.update(placed_by_events(parameters))
     if isinstance(outcome, MixtureOutcome) and outcome.shares_vary:
         moved.update(parameters.by_variable[SHARE])
+    for term in (term for part in outcome.latent.values() for term in part):
+        if isinstance(term, Grouped) and _lacks_a_baseline(term, rows):
+            for name in (f"{term.name}_sd", f"{term.name}_cor"):
+                moved.update(parameters.by_variable.get(name, ()))
     for name, terms in outcome.design.all_terms.items():
         moved.update(of_level := list(_measured_elsewhere(parameters, terms, rows)))
         # A curve's varying parameter is printed at its baselines, and at the rows' own means.
@@ -85,6 +92,15 @@ def moved_labels(parameters: Parameters, rows: Rows) -> set[str]:
             if of_level or not factors.issubset(outcome.design.levels):
                 moved.add(str(name))
     return moved
+
+
+def _lacks_a_baseline(term: Grouped, rows: Rows) -> bool:
+    """Whether every row has one of the other levels of a factor whose effects vary by group."""
+    factors = np.array([name.partition("[T.")[0] * ("[T." in name) for name in term.effects])
+    return any(
+        rows.arrays[f"{term.name}_values"][:, factors == factor].any(axis=1).all()
+        for factor in set(factors) - {""}
+    )
 
 
 def _measured_elsewhere(parameters: Parameters, terms: Terms, rows: Rows) -> Iterator[str]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayeszoo.data.design import Design
 from bayeszoo.data.rows import Rows
+from bayeszoo.data.schema.kinds import Levels
 from bayeszoo.data.stages import Specification
 from bayeszoo.data.state import State
 from bayeszoo.errors import InputError, warn
@@ -47,6 +48,18 @@ def read_as_in_pilot(
     if isinstance(model, Regression):
         design = _recorded_as(design, bare)
     return design, rows.having(**recording), replace(bare, complete=bare.complete & is_whole)
+
+
+def with_levels_of(pilot: Pilot, frame: pd.DataFrame) -> pd.DataFrame:
+    """With factors in the pilot's order and spelling, so that a fit of them has its baselines."""
+    design, frame = pilot.design, frame.copy(deep=False)
+    for name, typed in design.as_typed(frame, design.formula.predictor_columns).items():
+        if isinstance(kind := design.kinds[str(name)], Levels):
+            if not kind.open:
+                frame[name] = typed.cat.remove_unused_categories().array
+        elif isinstance(frame[name].dtype, pd.CategoricalDtype):
+            frame[name] = typed.array
+    return frame
 
 
 def _recorded_as(design: Design, bare: Design) -> Design:

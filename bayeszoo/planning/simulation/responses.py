@@ -25,7 +25,7 @@ from bayeszoo.models.unobserved import Unobserved, observed_columns
 from bayeszoo.planning.simulation.columns import Solved
 from bayeszoo.planning.simulation.effects import drawn_anew
 from bayeszoo.planning.simulation.follow_up import FollowUp
-from bayeszoo.planning.simulation.pilots import read_as_in_pilot
+from bayeszoo.planning.simulation.pilots import read_as_in_pilot, with_levels_of
 from bayeszoo.planning.simulation.truths import Pilot, Stated, Values
 from bayeszoo.predictor import Predictor
 
@@ -45,7 +45,7 @@ class Responses:
         self._model, self._classes = model, None
         if isinstance(truth, Pilot):
             self.design, self.rows, own = read_as_in_pilot(model, truth, frame)
-            self._classes = _classes_of_pilot(truth.design)
+            frame, self._classes = with_levels_of(truth, frame), _classes_of_pilot(truth.design)
         else:
             assert isinstance(model, Regression)
             if model.classifies:

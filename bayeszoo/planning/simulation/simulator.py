@@ -37,6 +37,8 @@ class Simulator:
 
     Attributes:
         labels: Those that have a true value.
+        moved: Those of them that a fit of these rows would not estimate.
+        unusable: How many rows get no response.
         learnt: What a study's design must start from, if its labels are to mean what a pilot's do.
     """
 
@@ -59,7 +61,8 @@ class Simulator:
         else:
             raise InputError(f"Expected a model such as bz.Linear('y ~ x'), not {model!r}.")
         self._pilot_draws = 1 if isinstance(truth, Stated) else truth.count
-        self.labels = self._generator.labels
+        self.labels, self.moved = self._generator.labels, self._generator.moved
+        self.unusable = self._generator.unusable
         self.learnt: State | None = learnt_by(truth.design) if isinstance(truth, Pilot) else None
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...], dict[str, Any]]:
@@ -105,5 +108,4 @@ class Simulator:
         return self._generator.changed(values, self._held) if self._held else values, position
 
     def _numbers(self, values: Values) -> dict[str, float]:
-        moved = self._generator.moved
-        return {k: np.nan if k in moved else float(values[k][0]) for k in self.labels}
+        return {k: np.nan if k in self.moved else float(values[k][0]) for k in self.labels}

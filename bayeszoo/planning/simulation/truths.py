@@ -45,9 +45,9 @@ class Stated:
         known, covered = set(labels), {*self.given, *optional}
         for label in self.given:
             if label not in known:
-                raise unknown(
-                    "label in truth:", label + self.ending, (k + self.ending for k in labels)
-                )
+                valid = (k + self.ending for k in labels)
+                error = unknown("label in truth:", label + self.ending, valid)
+                raise InputError(f"{error}{_on_baselines(label, labels)}")
         if missing := [k + self.ending for k in labels if k not in covered]:
             raise InputError(
                 f"truth has no value for {listing(missing, 30)}. It needs one for each label of "
@@ -118,6 +118,13 @@ def truth_from(truth: object) -> Truth:
         "truth must give a number or a bz.Prior for each label, as in {'Intercept': 0, ...}, or be "
         f"the fit of a pilot with a formula, and not {type(truth).__name__}.{advice}"
     )
+
+
+def _on_baselines(label: str, labels: Collection[str]) -> str:
+    factor, mark, _ = label.partition("[T.")
+    if not (mark and any(other.startswith(factor + mark) for other in labels)):
+        return ""
+    return f" The baseline of {factor!r} has no label. The model's baseline= can choose another."
 
 
 def _checked(label: object, value: object) -> float | Prior:

@@ -45,6 +45,33 @@ def test_a_label_whose_baseline_the_rows_lack_has_no_true_value(pilot):
     assert [label for label, value in truth.items() if not np.isnan(value)] == ["scale(x)"]
 
 
+def test_a_fit_of_the_table_has_the_pilots_baseline_whatever_the_rows_order(pilot):
+    rows = TABLE[["x"]].assign(g=pd.Categorical(TABLE["g"], ["c", "b", "a"]))
+    table = bz.simulate(pilot.model, rows, pilot, seed=1)
+    assert pilot.model.design(table).labels == pilot.model.design(TABLE).labels
+
+
+def test_a_claim_on_a_level_that_the_rows_lack_is_refused(pilot):
+    rows = TABLE.loc[TABLE["g"] != "c", ["x", "g"]]
+    with pytest.raises(bz.InputError, match=r"None of 20.*has a fit with 'g\[T.c\]'"):
+        bz.plan(pilot.model, rows, pilot, success="`g[T.c]` > 0", **SIZES)
+
+
+def test_a_claim_from_another_baseline_is_pointed_out(pilot):
+    plan = bz.plan(
+        pilot.model, ROWS, pilot, success="`g[T.c]` > 0", repeats=9, simulations=1, **SIZES
+    )
+    assert "otherwise than the pilot" in plan.remarks[0]
+
+
+@pytest.mark.slow
+def test_group_slopes_from_a_baseline_that_the_rows_lack_have_no_true_spread():
+    fit = bz.fit(bz.Linear("y ~ x + (1 + g | site)"), TABLE, **SIZES)
+    assert not Simulator(fit.model, TABLE, fit).moved
+    simulator = Simulator(fit.model, ROWS, fit)
+    assert set(simulator.labels) - simulator.moved == {"Intercept", "x", "sigma"}
+
+
 def test_priors_limits_and_the_order_of_terms_may_differ(pilot):
     model = bz.Ridge("y ~ g + scale(x)", sigma=1e-6, censor_above="top")
     table = bz.simulate(model, ROWS.assign(top=[0, np.nan]), pilot, seed=1)
