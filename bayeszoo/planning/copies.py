@@ -135,14 +135,13 @@ def _single_series(
 def _shrinking_columns(formulas: list[Formula]) -> Iterator[str]:
     """The squares of an orthogonal polynomial add up to one, however many rows there are."""
     nodes = (node for own in formulas for x in own.factors for node in ast.walk(x.tree))
-    for node in nodes:
-        if isinstance(node, ast.Call) and (call := Expression.of(node)).function == "poly":
-            if not getattr(call.option("raw", 2), "value", False):
-                yield (
-                    f"The columns of {call.label} shrink as rows are added, so the same truth "
-                    "would be a smaller effect in a larger study. Write the powers out, as in "
-                    "x + I(x^2), or take a pilot's fit as the truth."
-                )
+    for call in (Expression.of(node) for node in nodes if isinstance(node, ast.Call)):
+        if call.function == "poly" and not getattr(call.option("raw", 2), "value", False):
+            yield (
+                f"The columns of {call.label} shrink as rows are added, so the same truth would be "
+                "a smaller effect in a larger study. Write the powers out, as in x + I(x^2), or "
+                "take a pilot's fit as the truth."
+            )
 
 
 def _note(title: str, column: str, outer: str | None, named: list[str]) -> str:

@@ -34,7 +34,7 @@ def on_truth(margins: pd.Series) -> Iterator[str]:
         yield "The truth is at the edge of the claim, so power is here a rate of false success."
     elif 0 < share < 1:
         yield (
-            f"The claim is true in {percent(round(share, 3))} of the studies, which is where the "
+            f"The claim is true in {percent(round(share, 3))} of the studies, about where the "
             "assurance tends as they grow."
         )
 

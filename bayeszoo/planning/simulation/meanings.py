@@ -82,8 +82,8 @@ def moved_labels(parameters: Parameters, rows: Rows) -> set[str]:
         moved.update(parameters.by_variable[SHARE])
     for term in (term for part in outcome.latent.values() for term in part):
         if isinstance(term, Grouped) and _lacks_a_baseline(term, rows):
-            for name in (f"{term.name}_sd", f"{term.name}_cor"):
-                moved.update(parameters.by_variable.get(name, ()))
+            for kind in ("sd", "cor"):
+                moved.update(parameters.by_variable.get(f"{term.name}_{kind}", ()))
     for name, terms in outcome.design.all_terms.items():
         moved.update(of_level := list(_measured_elsewhere(parameters, terms, rows)))
         # A curve's varying parameter is printed at its baselines, and at the rows' own means.

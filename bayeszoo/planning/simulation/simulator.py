@@ -46,7 +46,7 @@ class Simulator:
         frame, truth = as_frame(rows), truth_from(truth)
         if not len(frame):
             raise InputError("There are no rows to simulate.")
-        self._arguments = model, frame, truth, follow_up
+        self._arguments, self._truth = (model, frame, truth, follow_up), truth
         self._held: dict[str, float] = {}
         self._generator: Generator
         if isinstance(model, Joint) and not isinstance(truth, Pilot):
@@ -60,7 +60,6 @@ class Simulator:
             )
         else:
             raise InputError(f"Expected a model such as bz.Linear('y ~ x'), not {model!r}.")
-        self._pilot_draws = 1 if isinstance(truth, Stated) else truth.count
         self.labels, self.moved = self._generator.labels, self._generator.moved
         self.unusable = self._generator.unusable
         self.learnt: State | None = learnt_by(truth.design) if isinstance(truth, Pilot) else None
@@ -71,18 +70,14 @@ class Simulator:
 
     @property
     def described(self) -> dict[str, str]:
-        """By label, its true value or where that comes from, as text."""
-        truth = self._arguments[2]
-        if not isinstance(truth, Stated):
-            usual, given = dict.fromkeys(self.labels, "the pilot's posterior"), self._held
-            return usual | {label: f"{value:g}" for label, value in given.items()}
+        """By label, its true value or where that comes from, as text, before any is held."""
+        if not isinstance(truth := self._truth, Stated):
+            return dict.fromkeys(self.labels, "the pilot's posterior")
         # A label that was left out has a default, or follows from the others and varies with them.
         one, other = (self.truth(np.random.default_rng(seed)) for seed in range(2))
         usual = {k: f"{v:g}" if v == other[k] else "what the others imply" for k, v in one.items()}
-        drawn = (k for k in self.labels if k not in self._held)
-        return usual | {
-            k: own.law().describe() for k in drawn if isinstance(own := truth.given.get(k), Prior)
-        }
+        priors = {k: own for k in self.labels if isinstance(own := truth.given.get(k), Prior)}
+        return usual | {label: prior.law().describe() for label, prior in priors.items()}
 
     def having(self, values: Mapping[str, float]) -> Self:
         """With these labels at these values in every study, and the others drawn as they were."""
@@ -103,7 +98,7 @@ class Simulator:
         return Study(self._generator.table(values, position, rng), self._numbers(values))
 
     def _draw(self, rng: np.random.Generator) -> tuple[Values, int]:
-        position = int(rng.integers(self._pilot_draws))
+        position = int(rng.integers(1 if isinstance(self._truth, Stated) else self._truth.count))
         values = self._generator.draw(position, rng)
         return self._generator.changed(values, self._held) if self._held else values, position
 

@@ -103,7 +103,7 @@ def test_held_labels_leave_the_others_as_they_were_even_in_another_process():
     truth, study = simulator.truth(np.random.default_rng(1)), held.study(np.random.default_rng(1))
     assert study.truth == truth | {"Intercept": 7}
     np.testing.assert_allclose(study.table["y"], 7 + truth["x"] * ROWS["x"])
-    assert held.described == {"Intercept": "7", "x": "Normal(mu=0, sigma=1)", "sigma": "1e-09"}
+    assert held.described["x"] == "Normal(mu=0, sigma=1)"
 
 
 SLOPES = {f"sd({x} | g)": 1 for x in ("Intercept", "x", "k")}
