@@ -83,7 +83,7 @@ def _sentence(opening: str, sizes: Array, found: float, rows: int | None, ends: 
         above = np.searchsorted(sizes, found)
         return (
             f"{opening} takes about {found:,.0f} repeats, or {rows:,} rows, by interpolation "
-            f"between {sizes[above - 1]:,} and {sizes[above]:,}. {spread}."
+            f"between {sizes[above - 1]:,} and {sizes[above]:,} repeats. {spread}."
         )
     doubt = "" if ends[0] == ends[1] else f" {spread}."
     if found > 0:
