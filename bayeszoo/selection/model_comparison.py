@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import arviz_stats as azs
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -28,6 +29,8 @@ from bayeszoo.selection.names import by_formula
 
 # Below this, a difference in elpd is too small for its standard error to be relied on.
 SMALL_DIFFERENCE = 4.0
+# With fewer groups than these, a clear lead takes more than two standard errors.
+FEW_GROUPS = 20
 LONG_NAME = 50
 
 type AnyFit = Fit | JointFit | PyMCFit
@@ -139,7 +142,7 @@ def compare_models(
         }
     )
     table = table.sort_values("elpd", ascending=False).rename_axis("model")
-    notes = [_conclusion(table)]
+    notes = _conclusion(table, np.inf if groups is None else len(pointwise))
     if not scored.all():
         notes.append(
             f"All are scored on the {counted(int(scored.sum()), 'row')} in which none imputed a "
@@ -164,7 +167,7 @@ def _named(fits: Mapping[str, AnyFit] | Sequence[AnyFit]) -> dict[str, AnyFit]:
             "{'a': fit_a, 'b': fit_b}."
         )
     if isinstance(fits, Mapping):
-        return dict(fits)
+        return {str(k) if isinstance(k, tuple) else k: fit for k, fit in fits.items()}
     return dict(zip(by_formula([inside(fit) for fit in fits]), fits, strict=True))
 
 
@@ -189,12 +192,16 @@ def _by_group(
     budget: int,
 ) -> _Scores:
     labels = {name: group_labels(p, groups, posteriors.values()) for name, p in posteriors.items()}
+    (first, names), *others = ((k, group_of_each_row(p, labels[k])) for k, p in posteriors.items())
+    if odd := [name for name, own in others if not np.array_equal(own, names)]:
+        raise InputError(
+            f"{first!r} and {odd[0]!r} have different values of {labels[first].name!r}. Give "
+            "groups= a Series, which then serves for all."
+        )
     loos = {name: loo_of(posterior, labels[name], budget) for name, posterior in posteriors.items()}
-    index, sums = next(iter(loos.values())).pointwise.index, dict[str, Array | float]()
-    for name, posterior in posteriors.items():
-        names = group_of_each_row(posterior, labels[name])
-        sums[name] = np.bincount(index.get_indexer(names), jacobians[name])
-    return loos, {k: loo.pointwise.loc[index, ["elpd", "p"]] for k, loo in loos.items()}, sums
+    index = loos[first].pointwise.index
+    by_group = {name: loo.pointwise.loc[index, ["elpd", "p"]] for name, loo in loos.items()}
+    return loos, by_group, {k: np.bincount(index.get_indexer(names), jacobians[k]) for k in loos}
 
 
 def _of_whole_rows(
@@ -257,10 +264,14 @@ def _stacking_weights(pointwise: pd.DataFrame) -> pd.Series:
         return azs.compare(results, method="stacking", round_to="none")["weight"]
 
 
-def _conclusion(table: pd.DataFrame) -> str:
+def _conclusion(table: pd.DataFrame, groups: float) -> list[str]:
+    """A standard error from few groups is itself uncertain, so Student's t stands in for two."""
     best, others = table.index[0], table.iloc[1:]
-    close = others.index[-others["elpd_diff"] < np.maximum(2 * others["diff_se"], SMALL_DIFFERENCE)]
-    if not len(close):
-        return f"{best} predicts best, by more than two standard errors."
-    mark = "; " if any("," in str(name) for name in close) else ", "
-    return f"{best} predicts best, but not clearly better than {mark.join(map(str, close))}."
+    errors = scipy.special.stdtrit(groups - 1, scipy.special.ndtr(2)) if groups < FEW_GROUPS else 2
+    is_close = -others["elpd_diff"] < np.maximum(errors * others["diff_se"], SMALL_DIFFERENCE)
+    close = [str(name) for name in others.index[is_close]]
+    mark = "; " if any("," in name for name in close) else ", "
+    lead = "by more than two standard errors"
+    lead = f"but not clearly better than {mark.join(close)}" if close else lead
+    few = f"With only {groups} groups, a clear lead takes {errors:.1f} standard errors."
+    return [f"{best} predicts best, {lead}.", *[few] * (groups < FEW_GROUPS)]

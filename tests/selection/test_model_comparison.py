@@ -47,8 +47,8 @@ def test_loo_of_autocorrelated_draws_equals_arvizs(table):
     fit = bz.fit(bz.Linear("y ~ x"), table, sampler=walk, seed=1)
     theirs, as_independent = arvizs_loo(fit, table), arvizs_loo(fit, table, reff=1)
     assert abs(theirs.pareto_k - as_independent.pareto_k).max() > 0.05
-    np.testing.assert_allclose(fit.loo().pareto_k, theirs.pareto_k, atol=1e-7)
-    np.testing.assert_allclose(fit.loo().elpd_i, theirs.elpd_i, atol=1e-9)
+    np.testing.assert_allclose(fit.loo(budget=0).pareto_k, theirs.pareto_k, atol=1e-7)
+    np.testing.assert_allclose(fit.loo(budget=0).elpd_i, theirs.elpd_i, atol=1e-9)
 
 
 @pytest.mark.slow

@@ -50,10 +50,9 @@ class Density:
         return self._terms(*self._layout.unflatten(points))[1]
 
     @np.errstate(all="ignore")
-    def at(self, points: Array, without: Array | None = None) -> Array:
-        """Less one copy of each observation in `without`. It is -inf wherever it is undefined."""
-        copies, totals = self.copies.astype(float), []
-        copies[[] if without is None else without] -= 1
+    def at(self, points: Array, copies: Array) -> Array:
+        """With each observation counted so often. It is -inf wherever it is undefined."""
+        totals = []
         for block in blocks(len(points), BLOCK_ELEMENTS // len(copies)):
             rest, observed = self._terms(*self._layout.unflatten(points[block]))
             totals.append(rest + np.where(copies > 0, observed, 0) @ copies)

@@ -18,14 +18,9 @@ from bayeszoo.properties import Property
 
 def labels_of(groups: Any, designs: Sequence[Design]) -> pd.Series:
     """By position, the group of each row of the table that these designs share."""
-    index = designs[0].table.index
     if isinstance(groups, pd.Series):
-        if not groups.index.equals(index):
-            if not (groups.index.is_unique and index.is_unique and index.isin(groups.index).any()):
-                raise InputError("A Series of groups needs the index of the table that was fitted.")
-            groups = groups.reindex(index)
         name = "group" if groups.name is None else str(groups.name)
-        return plain(groups.rename(name)).reset_index(drop=True)
+        return plain(_aligned(groups, designs[0].table.index).rename(name)).reset_index(drop=True)
     if not isinstance(groups, str):
         raise InputError(
             f"groups must be a column's name or a Series, not {type(groups).__name__}."
@@ -42,28 +37,45 @@ def labels_of(groups: Any, designs: Sequence[Design]) -> pd.Series:
     )
 
 
+def _aligned(groups: pd.Series, index: pd.Index) -> pd.Series:
+    # A saved fit keeps as text any index that is not of numbers.
+    if pd.api.types.is_string_dtype(index) and not groups.index.equals(index):
+        groups = groups.set_axis(groups.index.to_flat_index().map(str))
+    if groups.index.equals(index):
+        return groups
+    if not (groups.index.is_unique and index.is_unique and index.isin(groups.index).any()):
+        raise InputError("A Series of groups needs the index of the table that was fitted.")
+    return groups.reindex(index)
+
+
 def codes_of(labels: pd.Series, design: Design) -> tuple[Array, pd.Index]:
     """Each training row's group, and the groups' names."""
     name, fitted = str(labels.name), design.table.reset_index(drop=True)[design.complete]
-    labels = labels.iloc[design.auxiliaries.expanded(fitted).index].reset_index(drop=True)
+    fitted = design.auxiliaries.expanded(fitted)
+    labels = labels.iloc[fitted.index].reset_index(drop=True)
     if gaps := int(labels.isna().sum()):
         raise InputError(f"{name!r} has no value in {counted(gaps, 'row')} that the fit used.")
     codes, names = group_names([labels])
     if len(names) < 2:
         raise InputError(f"Leaving out a group needs two or more, and {name!r} has one.")
-    if name in map(bare_name, design.levels):
-        raise InputError(
-            f"Each level of {name!r} has a coefficient of its own, so the others say nothing of a "
-            f"new one. Make it a group term, as in (1 | {name})."
-        )
-    if (tied := _tied_together(design)) is not None and (
-        pd.Series(codes).groupby(tied).nunique().max() > 1
-    ):
+    for factor in design.levels:
+        if _lie_within(design.values(factor, fitted), codes):
+            own = bare_name(factor)
+            raise InputError(
+                f"Each level of {own!r} has a coefficient of its own, and is left out whole, so "
+                f"the others say nothing of it. Make it a group term, as in (1 | {own})."
+            )
+    if (tied := _tied_together(design)) is not None and not _lie_within(tied, codes):
         raise InputError(
             f"The groups of {name!r} split rows whose noise the model ties together. Leave out "
             "whole series or people, or use bz.cross_validate."
         )
     return codes, names.rename(name)
+
+
+def _lie_within(parts: Any, codes: Array) -> bool:
+    """Whether each part's rows are all in one group."""
+    return pd.Series(codes).groupby(np.asarray(parts)).nunique().max() == 1
 
 
 def _tied_together(design: Design) -> Array | None:

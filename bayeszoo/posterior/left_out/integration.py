@@ -69,17 +69,15 @@ class OwnEffects:
         return sum(len(codes) * term.width for term, codes in self.groups.items())
 
     @np.errstate(all="ignore")
-    def log_likelihood(self, units: Sequence[Array], at: Drawn, rng: np.random.Generator) -> Array:
-        """log M / M₋ᵢ as (unit, draw), where each unit is one copy of some of the rows."""
+    def log_likelihood(self, rests: Sequence[Array], at: Drawn, rng: np.random.Generator) -> Array:
+        """log M / M₋ᵢ as (unit, draw), from how often each row counts without each unit."""
         particles, log_weights = self._particles(at, rng)
-        counts = np.repeat(self.copies[:, None], 1 + len(units), axis=1).astype(float)
-        for column, unit in enumerate(units, 1):
-            counts[unit, column] -= 1
+        counts = np.column_stack([self.copies, *rests]).astype(float)
         totals = log_weights.T[..., None]
         for block in blocks(len(self.rows), BLOCK_ELEMENTS // log_weights.size):
             values = at.predictor.log_likelihood(self._given(block, particles, at))
             values = np.fmax(values, IMPOSSIBLE).reshape(log_weights.size, -1) @ counts[block]
-            totals = totals + values.reshape(-1, PARTICLES, 1 + len(units))
+            totals = totals + values.reshape(-1, PARTICLES, 1 + len(rests))
         totals = np.ascontiguousarray(totals.transpose(1, 2, 0))
         peak = totals.max(axis=0)
         sums = peak + np.log(np.exp(totals - peak).sum(axis=0))

@@ -61,31 +61,33 @@ class MomentMatcher:
         learns = np.arange(len(points)) % draws < draws / 4
         self._learning, self._judging = np.flatnonzero(learns), np.flatnonzero(~learns)
         self._mean, self._root = points[learns].mean(axis=0), _root(points[learns])
-        self._points, self._log_density = self._standard(points), density.at(points)
+        self._points = self._standard(points)
+        self._log_density = density.at(points, density.copies)
 
-    def matched(self, unit: Array) -> Estimate:
-        """`unit` has the positions of its observations."""
+    def matched(self, rest: Array) -> Estimate:
+        """`rest` is how often each observation counts without the unit."""
         size = len(self._mean)
         best, trials = _Map(np.eye(size), np.zeros(size)), 0
-        weights, merit = _flattened(self._log_weights(best, unit, self._learning))
+        weights, merit = _flattened(self._log_weights(best, rest, self._learning))
         while merit < 1 + ENOUGH_SHARE and trials < MOST_TRIALS:
             for step in self._steps(best, weights):
                 trials += 1
-                new_weights, new_merit = _flattened(self._log_weights(step, unit, self._learning))
+                new_weights, new_merit = _flattened(self._log_weights(step, rest, self._learning))
                 if new_merit > LEAST_GAIN * merit:
                     best, weights, merit = step, new_weights, new_merit
                     break
             else:
                 break
-        return self._judged(best, unit)
+        return self._judged(best, rest)
 
-    def bridged(self, refit: FormulaPosterior, unit: Array) -> Estimate:
+    def bridged(self, refit: FormulaPosterior, rest: Array) -> Estimate:
         """To a refit too far off for a plain bridge, by the map that gives its moments."""
         points = self._standard(self._density.points(refit.stacked))
         learning, judging = points[self._learning], points[self._judging]
         chosen = _Map(_root(learning), learning.mean(axis=0))
-        unseen = self._at(chosen.undone(judging)) - chosen.log_size - self._at(judging, unit)
-        seen = -self._log_weights(chosen, unit, self._judging)
+        whole = self._at(chosen.undone(judging), self._density.copies)
+        unseen = whole - chosen.log_size - self._at(judging, rest)
+        seen = -self._log_weights(chosen, rest, self._judging)
         return Estimate.bridged(seen, unseen, self._judging, refit)
 
     def _steps(self, current: _Map, weights: Array) -> Iterator[_Map]:
@@ -98,8 +100,8 @@ class MomentMatcher:
         if np.linalg.eigvalsh(covariance)[0] > 1e-9:
             yield _Map(np.linalg.cholesky(covariance).T @ current.matrix, shift)
 
-    def _judged(self, chosen: _Map, unit: Array) -> Estimate:
-        log_weights = self._log_weights(chosen, unit, self._judging)
+    def _judged(self, chosen: _Map, rest: Array) -> Estimate:
+        log_weights = self._log_weights(chosen, rest, self._judging)
         with np.errstate(all="ignore"):
             estimate = Estimate.weighted(log_weights, self._judging, self._posterior)
         # No affine map follows a funnel. With less even weights than these, rows of smooths were up
@@ -108,15 +110,15 @@ class MomentMatcher:
             return estimate._replace(is_reliable=False)
         # Past a bound that no transform removed, moved draws would miss part of the posterior.
         back = chosen.undone(self._points[self._learning])
-        return estimate._replace(is_reliable=bool(np.isfinite(self._at(back, unit)).all()))
+        return estimate._replace(is_reliable=bool(np.isfinite(self._at(back, rest)).all()))
 
-    def _log_weights(self, chosen: _Map, unit: Array, drawn: Array) -> Array:
-        moved = self._at(self._points[drawn] @ chosen.matrix + chosen.shift, unit)
+    def _log_weights(self, chosen: _Map, rest: Array, drawn: Array) -> Array:
+        moved = self._at(self._points[drawn] @ chosen.matrix + chosen.shift, rest)
         return moved + chosen.log_size - self._log_density[drawn]
 
-    def _at(self, standard: Array, unit: Array | None = None) -> Array:
-        self.terms += len(standard) * len(self._density.copies)
-        return self._density.at(standard @ self._root + self._mean, unit)
+    def _at(self, standard: Array, copies: Array) -> Array:
+        self.terms += len(standard) * len(copies)
+        return self._density.at(standard @ self._root + self._mean, copies)
 
     def _standard(self, points: Array) -> Array:
         return np.linalg.solve(self._root.T, (points - self._mean).T).T

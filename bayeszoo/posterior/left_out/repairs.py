@@ -9,7 +9,7 @@ from bayeszoo._support.text import counted
 from bayeszoo.diagnostics.loo import INTEGRATION, MOMENT_MATCHING, REFIT, Loo
 from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.left_out.moment_matching import PASSES
-from bayeszoo.posterior.left_out.units import Estimates, Units
+from bayeszoo.posterior.left_out.units import Estimates, Units, are_doubtful
 
 # A budget of one allows a refit, and so many terms of the likelihood to each other remedy.
 TERMS = 50_000_000
@@ -20,10 +20,16 @@ MANY_TERMS = 2000
 PATIENCE = 3
 
 
+def needs_repair(loo: Loo) -> bool:
+    """Of one whose lines are single observations."""
+    is_doubtful = are_doubtful(loo.pointwise["p"].to_numpy(), loo.pareto_k.to_numpy())
+    return not loo.ok or bool(is_doubtful.any())
+
+
 def repaired[P: Posterior](loo: Loo, by_draw: Array, units: Units[P], budget: int) -> Loo:
     """`by_draw` is each draw's part in the error of `loo`."""
     if obstacle := units.obstacle:
-        return replace(loo, _advice=f"They were not repaired. {obstacle}")
+        return replace(loo, _advice=obstacle)
     if units.posterior.count < FEWEST_DRAWS:
         return replace(loo, _advice=f"A repair needs at least {FEWEST_DRAWS} draws.")
     if not budget:
@@ -35,8 +41,8 @@ def repaired[P: Posterior](loo: Loo, by_draw: Array, units: Units[P], budget: in
     if not (advice := repairs.no_refit) and len(chosen := repairs.to_refit):
         repairs.accept(REFIT, units.refitted(chosen, budget * TERMS))
         advice = (
-            "Their refits failed their checks, or were too unlike this fit to be scored within "
-            "the budget. Look for a mistake in the data, or use a likelihood with heavier tails."
+            "Refitting did not mend that: a refit failed its checks, or was too unlike this fit "
+            "to be scored. Look for a mistake in the data, or use bz.cross_validate."
         )
     return replace(repairs.result(by_draw), _advice=advice)
 
@@ -50,7 +56,7 @@ class _Repairs[P: Posterior]:
         first = loo.pointwise[["elpd", "p", "pareto_k"]].to_numpy()[lines]
         self._elpd, effective, self._shapes = first.T
         self._is_high = self._shapes > loo._max_k
-        self.is_rough = self._is_high | units.are_rough(effective, self._shapes)
+        self.is_rough, self._merits_refit = self._is_high | units.worth(effective, self._shapes)
         self._how = np.full(len(lines), "", object)
         self._by_draw, self._variance = np.zeros(units.posterior.count), 0.0
 
@@ -60,10 +66,8 @@ class _Repairs[P: Posterior]:
 
     @property
     def to_refit(self) -> Array:
-        """Those that failed, and then rough ones as far as the budget goes."""
-        if not self._units.refits_rough:
-            return self.failed
-        left = np.flatnonzero(self.is_rough & (self._how == ""))
+        """Those that failed, and then doubtful ones as far as the budget goes."""
+        left = np.flatnonzero(self._merits_refit & (self._how == ""))
         return left[np.argsort(-self._shapes[left])][: self._budget // self._units.refit_cost]
 
     @property
@@ -73,10 +77,10 @@ class _Repairs[P: Posterior]:
         if units.no_refit:
             return units.no_refit
         if not units.posterior.sampling_verdict.ok:
-            return "They were not refitted, since the fit's own draws failed their checks."
+            return "Nothing was refitted, since the fit's own draws failed their checks."
         if (cost := count * units.refit_cost) > self._budget:
             return (
-                f"They need {counted(count, 'refit')}, which is over the budget. Give "
+                f"A repair needs {counted(count, 'refit')}, which is over the budget. Give "
                 f"budget={cost}, or use bz.cross_validate."
             )
         return ""
@@ -98,7 +102,7 @@ class _Repairs[P: Posterior]:
         for unit in wanted[np.lexsort((self._shapes[wanted], ~self._is_high[wanted]))]:
             if matcher.terms > spare or lead > PATIENCE:
                 return
-            estimate = matcher.matched(units.members(unit))
+            estimate = matcher.matched(units.without(unit))
             lead += -1 if estimate.is_reliable else 1
             yield unit, estimate
 

@@ -14,7 +14,7 @@ from bayeszoo.posterior.base import Posterior
 from bayeszoo.posterior.fitted import FormulaPosterior
 from bayeszoo.posterior.joint.posterior import JointPosterior
 from bayeszoo.posterior.left_out.groups import codes_of, labels_of
-from bayeszoo.posterior.left_out.repairs import repaired
+from bayeszoo.posterior.left_out.repairs import needs_repair, repaired
 from bayeszoo.posterior.left_out.table_units import TIED, SingleRows, WholeGroups, require_separable
 from bayeszoo.posterior.left_out.units import OwnObservations
 from bayeszoo.posterior.own.posterior import OwnPosterior
@@ -75,7 +75,7 @@ def _computed(posterior: Posterior, labels: pd.Series | None, budget: int) -> Lo
     assert isinstance(posterior, FormulaPosterior)
     if labels is not None:
         return _of_groups(posterior, labels, budget)
-    if (loo := posterior.loo).ok:
+    if not needs_repair(loo := posterior.loo):
         return loo
     codes = posterior.observation_of_row
     is_by_row = codes.max() + 1 == len(codes)
@@ -89,7 +89,7 @@ def _of_own(posterior: OwnPosterior, budget: int) -> Loo:
     if kept and (budget == BUDGET or (kept.ok and not kept.repairs)):
         return kept
     posterior.graph_for("Leave-one-out under another budget")
-    if (loo := posterior.loo).ok:
+    if not needs_repair(loo := posterior.loo):
         return loo
     return repaired(loo, posterior.left_out.by_draw, OwnObservations(posterior), budget)
 
@@ -112,10 +112,9 @@ def _of_responses(posterior: JointPosterior, labels: pd.Series | None, budget: i
         index = loos[0].pointwise.index.append([x.pointwise.index for x in loos[1:]]).unique()
         return _product(loos, [index.get_indexer(x.pointwise.index) for x in loos], index)
     posterior.require_true_likelihood()
-    loos, places = [], []
+    loos, places, advice = [], [], f"A repair {TIED}"
     for block in posterior.blocks:
         first, *others = block.fitted.values()
-        advice = f"They were not repaired. A repair {TIED}"
         loos.append(replace(block.loo, _advice=advice) if others else loo_of(first, None, budget))
         places.append(np.searchsorted(posterior.structure.row_keys, block.structure.row_keys))
     return replace(_product(loos, places, posterior.observations), _caveat=posterior.loo_caveat)

@@ -87,10 +87,6 @@ class TableUnits(Units[FormulaPosterior]):
         return self._matcher_of(graph, posterior.stacked)
 
     @property
-    def no_refit(self) -> str:
-        return ""
-
-    @property
     def refit_cost(self) -> int:
         outcome, rows = self.posterior.outcome, len(self.rows)
         rows = rows if outcome and any(outcome.latent.values()) else min(rows, CONDENSED_ROWS)
@@ -102,39 +98,40 @@ class TableUnits(Units[FormulaPosterior]):
         may_match = PASSES * posterior.count * len(self.rows) * len(units) <= terms
         seeds = spawn_seeds(posterior.seed_for_simulation(), units.max() + 1)
         for wave in (units[block] for block in blocks(len(units), REFITS_AT_ONCE)):
-            tasks = [(self._without(unit), seeds[unit]) for unit in wave]
+            tasks = [(self.without(unit), seeds[unit]) for unit in wave]
             work, runtime = partial(_refit, posterior, self.rows), posterior.options.runtime
             refits = run_all(work, tasks, runtime, "Refitting", refitter)
             for unit, refit in zip(wave, refits, strict=True):
                 if refit:
                     yield unit, self._given_refit(unit, refit, may_match)
 
-    def _without(self, unit: int) -> Array:
-        copies = self.copies.copy()
-        copies[self.members(unit)] -= 1
-        return np.arange(len(copies)).repeat(copies)
-
     def _given_refit(self, unit: int, refit: FormulaPosterior, may_match: bool) -> Estimate:
-        members, around = self.members(unit), self._around(unit)
+        around = self._around(unit)
         both = self._every_draw, Drawn(refit.stacked, refit.predictor, self._terms)
         if effects := self._own_effects(around, both[0]):
-            own, rng = [np.searchsorted(around, members)], self._rng(unit)
-            seen, unseen = (effects.log_likelihood(own, at, rng)[0] for at in both)
+            rest, rng = [self._rest(around, unit)], self._rng(unit)
+            seen, unseen = (effects.log_likelihood(rest, at, rng)[0] for at in both)
         else:
-            seen, unseen = (self._summed(members, at.predictor) for at in both)
+            seen, unseen = (self._summed(unit, at.predictor) for at in both)
         estimate = Estimate.bridged(seen, unseen, np.arange(refit.count), refit)
         if estimate.is_reliable or not (may_match and self.matcher):
             return estimate
-        return self.matcher.bridged(refit, members)
+        return self.matcher.bridged(refit, self.without(unit))
 
     def _around(self, unit: int) -> Array:
         """The rows whose own effects are integrated out for its sake."""
         return self.members(unit)
 
-    def _summed(self, members: Array, predictor: Predictor) -> Array:
-        spans = blocks(len(members), BLOCK_ELEMENTS // self.posterior.count)
-        parts = (predictor.log_likelihood(self.rows[members[span]]) for span in spans)
-        return sum((part.sum(axis=1) for part in parts), start=np.zeros(self.posterior.count))
+    def _rest(self, around: Array, unit: int) -> Array:
+        """As `without`, for these rows alone."""
+        copies = self.copies[around]
+        copies[np.searchsorted(around, self.members(unit))] -= self.taken(unit)
+        return copies
+
+    def _summed(self, unit: int, predictor: Predictor) -> Array:
+        rows, taken, count = self.rows[self.members(unit)], self.taken(unit), self.posterior.count
+        spans = blocks(len(rows), BLOCK_ELEMENTS // count)
+        return sum((predictor.log_likelihood(rows[k]) @ taken[k] for k in spans), np.zeros(count))
 
     def _integrals(
         self, tasks: Sequence[tuple[Array, Sequence[int]]], drawn: Array, title: str
@@ -147,12 +144,11 @@ class TableUnits(Units[FormulaPosterior]):
 
         def of_task(task: tuple[Array, Sequence[int]]) -> list[tuple[int, Estimate]]:
             around, units = task
-            members = [self.members(unit) for unit in units]
             if effects := self._own_effects(around, at):
-                own = [np.searchsorted(around, rows) for rows in members]
-                values, used = effects.log_likelihood(own, at, self._rng(units[0])), drawn
+                rests = [self._rest(around, unit) for unit in units]
+                values, used = effects.log_likelihood(rests, at, self._rng(units[0])), drawn
             else:
-                values = np.array([self._summed(rows, posterior.predictor) for rows in members])
+                values = np.array([self._summed(unit, posterior.predictor) for unit in units])
                 used = np.arange(posterior.count)
             estimates = (Estimate.weighted(-own, used, posterior) for own in values)
             return list(zip(units, estimates, strict=True))
@@ -245,29 +241,34 @@ class SingleRows(TableUnits):
 
 
 class WholeGroups(TableUnits):
-    """`codes` has each training row's group."""
-
-    refits_rough = True  # groups are few, and each is a large part of the total
+    """`codes` has each training row's group. A group's like rows are one term."""
 
     def __init__(self, posterior: FormulaPosterior, codes: Array) -> None:
-        rows, self._members = posterior.design.training, _positions(codes)
-        super().__init__(posterior, rows, np.ones(len(rows), int), np.arange(len(self._members)))
+        rows, kinds = posterior.design.training, np.arange(len(codes))
+        if posterior.has(Property.INDEPENDENT_ROWS):
+            kinds = posterior.distinct_rows[1]
+        keys = kinds * len(codes) + codes
+        _, first, copies = np.unique(keys, return_index=True, return_counts=True)
+        self._members = _positions(codes[first])
+        super().__init__(posterior, rows[first], copies, np.arange(len(self._members)))
 
     def members(self, unit: int) -> Array:
         return self._members[unit]
 
+    def taken(self, unit: int) -> Array:
+        return self.copies[self.members(unit)]
+
     def log_likelihood(self, units: Array) -> Array:
-        return np.column_stack(
-            [self._summed(self.members(k), self.posterior.predictor) for k in units]
-        )
+        return np.column_stack([self._summed(k, self.posterior.predictor) for k in units])
 
     @property
     def max_k(self) -> float:
         return max_k(len(self._draws_for(len(self.rows))) if self._terms else self.posterior.count)
 
-    def are_rough(self, effective: Array, shapes: Array) -> Array:
-        """A group's p is high if only because it has effects of its own."""
-        return self._first[1] < ROUGH_SHARE
+    def worth(self, effective: Array, shapes: Array) -> tuple[Array, Array]:
+        """A group's p is high if only because it has effects of its own, so its weights decide."""
+        is_rough = self._first[1] < ROUGH_SHARE
+        return is_rough, is_rough  # groups are few, and each is a large part of the total
 
     @property
     def reweighted(self) -> LeftOut:
@@ -285,7 +286,7 @@ class WholeGroups(TableUnits):
         """Also the share of the draws that each one's weights keep."""
         tasks, lines, by_draw = [(self.members(k), [k]) for k in units], [], np.zeros(1)
         for unit, own in self._integrals(tasks, self._draws_for(len(self.rows)), "Leaving out"):
-            seen = self._summed(self.members(unit), self.posterior.predictor)
+            seen = self._summed(unit, self.posterior.predictor)
             in_sample = seen.max() + np.log(np.exp(seen - seen.max()).mean())
             lines.append([own.elpd, in_sample - own.elpd, own.pareto_k, own.share])
             by_draw = by_draw + own.by_draw
@@ -303,7 +304,8 @@ def _refit(
     posterior: FormulaPosterior, rows: Rows, task: tuple[Array, int]
 ) -> FormulaPosterior | None:
     """Under the whole table's design and priors. None if it is refused, or fails its checks."""
-    kept, seed = task
+    copies, seed = task
+    kept = np.arange(len(rows)).repeat(copies)
     # A saved fit does not keep its sampler's settings, and must give the same figures.
     options = replace(posterior.options, sampler=None, seed=seed, runtime=Runtime(1, False))
     try:

@@ -18,23 +18,25 @@ from bayeszoo.posterior.left_out.moment_matching import MomentMatcher, can_match
 from bayeszoo.posterior.own.posterior import OwnPosterior
 
 BLOCK_ELEMENTS = 2**17
-# A low k can be luck, and a row that passed by luck is too hopeful. So once any has failed, those
-# with a k or a p above these are repaired too.
+# A low k can be luck. The only row of a level has a true k of 1, yet passes about once in ten, and
+# is then several units too hopeful. So a row with both a k and a p above these is doubtful, and
+# one with either is rough.
 ROUGH_K, ROUGH_P = 0.5, 0.5
 
 type Estimates = Iterator[tuple[int, Estimate]]
 
 
+def are_doubtful(effective: Array, shapes: Array) -> Array:
+    return (shapes > ROUGH_K) & (effective > ROUGH_P)
+
+
 class Units[P: Posterior](ABC):
-    """Each is one copy of some of the likelihood's terms. Like units are repaired once.
+    """Each is some of the likelihood's terms. Like units are repaired once.
 
     Attributes:
         copies: How often each term counts.
         kinds: Which unit each line of the result is.
     """
-
-    # Whether a unit that is only rough is worth a refit.
-    refits_rough = False
 
     def __init__(self, posterior: P, copies: Array, kinds: Array) -> None:
         self.posterior, self.copies, self.kinds = posterior, copies, kinds
@@ -44,13 +46,23 @@ class Units[P: Posterior](ABC):
         """Why none can be repaired, if none can."""
         return ""
 
-    def are_rough(self, effective: Array, shapes: Array) -> Array:
-        """From each one's p and k, whether it is worth a repair even if that k passes."""
-        return (shapes > ROUGH_K) | (effective > ROUGH_P)
+    def worth(self, effective: Array, shapes: Array) -> tuple[Array, Array]:
+        """From each one's p and k, if that k passes: whether it is worth a repair, and a refit."""
+        return (shapes > ROUGH_K) | (effective > ROUGH_P), are_doubtful(effective, shapes)
 
     def members(self, unit: int) -> Array:
         """The positions of its terms."""
         return np.array([unit])
+
+    def taken(self, unit: int) -> Array:
+        """How many copies of each of its terms it has."""
+        return np.ones(1, int)
+
+    def without(self, unit: int) -> Array:
+        """How often each term counts once it is left out."""
+        copies = self.copies.copy()
+        copies[self.members(unit)] -= self.taken(unit)
+        return copies
 
     @abstractmethod
     def log_likelihood(self, units: Array) -> Array:
@@ -76,7 +88,7 @@ class Units[P: Posterior](ABC):
     @property
     def no_refit(self) -> str:
         """Why the model cannot be fitted without a unit, if it cannot."""
-        return "A PyMC model is not refitted. Fit it without them, and predict them."
+        return ""
 
     @property
     def refit_cost(self) -> int:
@@ -103,7 +115,7 @@ class Units[P: Posterior](ABC):
             return None
         (terms,), ends = density.observed(points[:1]), self.kinds[[0, -1]]
         if len(terms) != len(self.copies) or not np.allclose(
-            [terms[self.members(unit)].sum() for unit in ends], self.log_likelihood(ends)[0]
+            [terms[self.members(k)] @ self.taken(k) for k in ends], self.log_likelihood(ends)[0]
         ):
             return None
         return MomentMatcher(density, points, posterior)
@@ -121,6 +133,10 @@ class OwnObservations(Units[OwnPosterior]):
         if len(self.posterior.left_out.by_draw) < self.posterior.count:
             return "The model has too many observations to repair any."
         return ""
+
+    @property
+    def no_refit(self) -> str:
+        return "A PyMC model is not refitted. Fit it without such a row, and predict that."
 
     def log_likelihood(self, units: Array) -> Array:
         return self._log_likelihood[:, units]

@@ -94,6 +94,18 @@ def test_an_outlier_is_repaired_and_named(outlier):
     assert fit.loo() is loo
 
 
+def test_the_only_row_of_a_level_is_repaired_even_if_its_k_passes():
+    is_alone, wide = np.arange(8) == 0, bz.Prior("Normal", mu=0, sigma=50)
+    table = pd.DataFrame({"y": np.linspace(-1, 1, 8), "x": is_alone * 1.0})
+    model = bz.Linear("y ~ x", intercept=wide, coefficients=wide, sigma=1)
+    # Its true k is 1, and about one fit in ten puts it under the limit.
+    fits = (bz.fit(model, table, seed=seed) for seed in range(100))
+    lucky = next(fit for fit in fits if fit.loo(budget=0).ok)
+    expected = exact(table["y"], range(8), (2500 + np.diag(1 + 2500 * is_alone))[None])
+    assert lucky.loo(budget=0).elpd > expected.sum() + 2
+    assert_agrees(lucky.loo(), expected)
+
+
 def test_only_what_is_left_is_warned_of(outlier):
     with pytest.warns(bz.VerdictWarning, match="unreliable for 1 row"):
         outlier[0].loo(budget=0)
@@ -103,7 +115,7 @@ def test_moment_matching_and_a_refit_each_give_the_closed_form():
     table, expected = line_with(3)
     units = SingleRows(posterior := inside(bz.fit(LINE, table, **QUICK)))
     ((_, refitted),) = units.refitted(np.array([7]))
-    for estimate in (units.matcher.matched(units.members(7)), refitted):
+    for estimate in (units.matcher.matched(units.without(7)), refitted):
         error = np.sqrt(posterior.error_of(estimate.by_draw) ** 2 + estimate.variance)
         assert estimate.is_reliable
         assert abs(estimate.elpd - expected[7]) < 3.5 * error < 0.6
@@ -164,12 +176,38 @@ def test_fits_are_compared_by_groups_under_their_formulas(pairs):
         "log(y) ~ (1 | g)": pytest.approx(logged.loo("g").elpd - np.log(table["y"]).sum()),
     }
     assert result.groups == "g"
+    assert "With only 12 groups, a clear lead takes 2.3 standard errors." in result.notes
+    other = bz.fit(logged.model, table.assign(g=table["g"] // 2), **QUICK)
+    with pytest.raises(bz.InputError, match="different values of 'g'"):
+        bz.compare_models([logged, other], groups="g")
+
+
+def test_a_saved_fit_takes_groups_under_any_index(tmp_path):
+    table = pairs_table().set_axis(pd.period_range("2020", periods=24, freq="M"))
+    fit = bz.fit(bz.Linear("y ~ x"), table, **QUICK)
+    loaded = bz.load(bz.save(fit, tmp_path / "fit.nc"))
+    assert loaded.loo(table["g"][::-1], budget=0).elpd == fit.loo(table["g"], budget=0).elpd
+
+
+def test_a_groups_counted_rows_all_leave_together():
+    table = pairs_table(6).assign(n=[3, 1, 2] * 4)
+    model = bz.Linear("y ~ 1 + (1 | g)", intercept=WIDE, sigma=0.5, sd=SCALE, counts="n")
+    every, fit = table.loc[table.index.repeat(table["n"])], bz.fit(model, table, **QUICK)
+    grid = over_scales(25 + np.eye(24) / 4, np.equal.outer(*[every["g"].to_numpy()] * 2))
+    expected = exact(every["y"], every["g"], *grid)
+    assert_agrees(fit.loo("g"), expected)
+    units = WholeGroups(inside(fit), every["g"].to_numpy())
+    assert len(units.rows) == len(table)
+    assert next(units.refitted(np.array([1])))[1].elpd == pytest.approx(expected[1], abs=0.1)
 
 
 def test_tied_formulas_are_told_apart_and_repairs_are_noted(outlier):
     fit, table = outlier[0], line_with(5)[0]
     others = [bz.fit(m, table, **QUICK) for m in (bz.Linear("y ~ x"), bz.Robust("y ~ x"))]
     assert set(bz.compare_models(others, budget=0).fits) == {"y ~ x [Linear]", "y ~ x [Robust]"}
+    flat = bz.fit(bz.Linear("y ~ 1"), table, **QUICK)
+    mixed = bz.compare_models([flat, others[1]], budget=0)
+    assert list(mixed.fits) == ["y ~ 1 [Linear]", "y ~ x [Robust]"]
     assert list(bz.compare_models([fit, fit]).fits) == ["y ~ x", "y ~ x 2"]
     result = bz.compare_models([fit, others[0]])
     name, other = result.fits
@@ -264,7 +302,7 @@ def test_what_cannot_be_repaired_says_so():
     tied = bz.fit(bz.Joint(bz.Linear("y ~ x"), bz.Linear("z ~ x")), table, **QUICK)
     process = bz.fit(bz.GaussianProcess("y ~ x"), table, **QUICK)
     for fit, cause in ((tied, "not tied"), (tied["y"], "not tied"), (process, "GaussianProcess")):
-        assert "were not repaired" in fit.loo().doubts
+        assert "A repair needs" in fit.loo().doubts
         assert cause in fit.loo().doubts
         with pytest.raises(bz.InputError, match=cause):
             fit.loo(groups=table["x"] > 0)
@@ -283,6 +321,8 @@ def test_untied_responses_are_repaired_each_by_itself():
 
 
 def test_a_factor_with_its_own_coefficients_has_no_new_level():
-    fit = bz.fit(bz.Linear("y ~ C(ward)"), pairs_table(), **QUICK)
-    with pytest.raises(bz.InputError, match="coefficient of its own"):
-        fit.loo(groups="ward")
+    fit = bz.fit(bz.Linear("y ~ C(ward)"), table := pairs_table(), **QUICK)
+    for groups in ("ward", (table["ward"] // 2).rename("wing")):
+        with pytest.raises(bz.InputError, match="'ward' has a coefficient of its own"):
+            fit.loo(groups)
+    assert len(fit.loo((table["g"] % 3).rename("ward"), budget=0).pointwise) == 3
