@@ -50,14 +50,18 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(cells, index=table.index)
 
 
+def _cells(table: pd.DataFrame) -> pd.DataFrame:
+    return readable(table).rename_axis(index=[None] * table.index.nlevels)
+
+
 def as_text(table: pd.DataFrame) -> str:
-    return readable(table).rename_axis(index=None).to_string()
+    return _cells(table).to_string()
 
 
 def table_html(table: pd.DataFrame, notes: Sequence[str], heading: Sequence[str] = ()) -> str:
     """For a notebook: lines of text above and below a table."""
     above, below = ("".join(f"<p>{escape(line)}</p>" for line in part) for part in (heading, notes))
-    cells = readable(table).rename_axis(index=None).to_html(escape=True, border=0)
+    cells = _cells(table).to_html(escape=True, border=0)
     return notebook_html(above + cells + below)
 
 

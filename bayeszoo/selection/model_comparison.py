@@ -251,17 +251,18 @@ def _stacking_weights(pointwise: pd.DataFrame) -> pd.Series:
     shifted = pointwise.sub(pointwise.max(axis=1), axis="index").clip(lower=-300)
     unused = {"se": 0.0, "p": 0.0, "n_samples": 0, "warning": False, "good_k": MAX_K}
     results = {
-        name: azs.ELPDDataLOO(
+        place: azs.ELPDDataLOO(
             elpd=values.sum(),
             elpd_i=xr.DataArray(values.to_numpy(), dims="row"),
             n_data_points=len(values),
             scale="log",
             **unused,
         )
-        for name, values in shifted.items()
+        for place, (_, values) in enumerate(shifted.items())
     }
     with np.errstate(all="ignore"):
-        return azs.compare(results, method="stacking", round_to="none")["weight"]
+        weights = azs.compare(results, method="stacking", round_to="none")["weight"]
+    return weights.sort_index().set_axis(pointwise.columns)
 
 
 def _conclusion(table: pd.DataFrame, groups: float) -> list[str]:

@@ -106,6 +106,13 @@ def test_the_only_row_of_a_level_is_repaired_even_if_its_k_passes():
     assert_agrees(lucky.loo(), expected)
 
 
+def test_repaired_rows_show_under_an_index_of_two_levels():
+    table = line_with(5)[0].assign(a=1, b=range(20)).set_index(["a", "b"])
+    loo = bz.fit(LINE, table, **QUICK).loo()
+    assert "'(1, 7)'" in loo.repairs
+    assert "<th>7</th>" in loo._repr_html_()
+
+
 def test_only_what_is_left_is_warned_of(outlier):
     with pytest.warns(bz.VerdictWarning, match="unreliable for 1 row"):
         outlier[0].loo(budget=0)
