@@ -17,7 +17,7 @@ from bayeszoo.data.redundancy import redundant
 from bayeszoo.errors import InputError, listing
 from bayeszoo.findings import Finding
 from bayeszoo.posterior.fitted import FormulaPosterior
-from bayeszoo.samplers.modes import find_modes
+from bayeszoo.samplers.rough import rough_draws
 from bayeszoo.samplers.target import Target
 
 # Posterior standard deviations by which a default prior may move an estimate.
@@ -159,8 +159,9 @@ def _has_redundant_columns(case: Case) -> bool:
     return not case.found.isdisjoint(REDUNDANT)
 
 
+@np.errstate(all="ignore")
 def _draws_under_defaults(like: FormulaPosterior) -> dict[str, Array]:
-    """Draws by label: exact if that is cheap, else normal around the mode, if there is one."""
+    """Draws by label: exact if that is cheap, else from an approximation, if there is one."""
     model, design = like.model.without_priors(), _without_saved_priors(like.design)
     rng = np.random.default_rng(0)
     try:
@@ -168,11 +169,11 @@ def _draws_under_defaults(like: FormulaPosterior) -> dict[str, Array]:
         if problem.closed_form:
             return model.by_label(design, problem.closed_form().draw(REFERENCE_DRAWS, rng))
         target = Target(problem, like.options.runtime)
-        mode = find_modes(target)[0]
+        batches = [model.by_label(design, draws) for draws in rough_draws(target, rng)]
     except InputError:
         return {}
-    steps = rng.standard_normal((REFERENCE_DRAWS, len(mode.point))) @ mode.root.T
-    return model.by_label(design, target.named(mode.point + steps))
+    labels = batches[0] if batches else ()
+    return {label: np.concatenate([batch[label] for batch in batches]) for label in labels}
 
 
 def _distance(draws: Array, reference: Array) -> float:

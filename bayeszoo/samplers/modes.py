@@ -24,6 +24,7 @@ from bayeszoo.samplers.optimisation.peaks import (
     optimised,
     peak_or_start,
     settle,
+    stand_in,
     whitened_density,
 )
 from bayeszoo.samplers.optimisation.plateaus import with_plateaus
@@ -72,16 +73,19 @@ def searched_modes(target: Target, fold: Fold = np.asarray) -> tuple[list[Mode],
     """
     # The search is the same for every seed, so a model has one set of modes.
     rng = np.random.default_rng(0)
-    first, is_peak = peak_or_start(target, finite_start(target, rng, exact=False))
-    search = _Search(target, _folded(target, first, fold) if is_peak else first, fold)
-    if is_peak:
+    start = finite_start(target, rng, exact=False)
+    if target.problem.latent_gaussian:  # a field is centred, so every ascent leads into its neck
+        return [stand_in(target, start)], True
+    first = peak_or_start(target, start)
+    search = _Search(target, _folded(target, first, fold) if first.is_peak else first, fold)
+    if first.is_peak:
         note(target, "mode", first)
     if target.problem.needs_mode_search:
         search.first_wave(rng)
         if target.problem.is_searched:
             return search.modes, True
         # A funnel has no peak for runs to come back to, so they could never agree.
-        if is_peak and search.has_met_others and not search.further_waves(rng):
+        if first.is_peak and search.has_met_others and not search.further_waves(rng):
             return search.modes[:KEPT_IF_UNFINISHED], False
     return search.modes, True
 

@@ -1,3 +1,6 @@
+import re
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,6 +118,33 @@ def test_any_chosen_prior_in_conflict_is_named(model, label, line):
 )
 def test_a_prior_that_the_data_allow_is_no_conflict_however_strong(model, line):
     assert "prior_conflict" not in codes(bz.fit(model, line, seed=1))
+
+
+RING = pd.DataFrame({"area": range(20), "neighbour": [*range(1, 20), 0]})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        partial(bz.Linear, "y ~ x + car(group)", neighbours={"group": RING}),
+        partial(bz.Linear, "y ~ x + gp(group, k=6)"),
+        partial(bz.Poisson, "count ~ x + ar(step)"),
+    ],
+    ids=["car", "gp", "ar"],
+)
+def test_beside_a_field_a_prior_is_judged_against_what_the_data_say(model, line, rng):
+    rows = line.assign(step=line.index // 4, count=rng.poisson(np.exp(2 * line.x)))
+
+    def fit_given(slope):
+        prior = bz.Prior("Normal", mu=slope, sigma=0.05)
+        return bz.fit(model(coefficients={"x": prior}), rows, seed=1)
+
+    assert not any("prior on 'x'" in finding.message for finding in fit_given(2).verdict.findings)
+    (said,) = (f.message for f in fit_given(1).verdict.findings if "prior on 'x'" in f.message)
+    usual = bz.fit(model(), rows, seed=1).summary().loc["x"]
+    quoted = float(re.search(r"is about (\d+(\.\d+)?)", said)[1])
+    assert quoted == pytest.approx(usual["mean"], abs=usual["sd"] / 2)
 
 
 def test_a_default_prior_that_holds_back_a_steep_slope_is_named(rng):

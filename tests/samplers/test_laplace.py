@@ -7,9 +7,12 @@ from scipy import linalg, sparse
 
 import bayeszoo as bz
 from bayeszoo._support import limits
+from bayeszoo._support.runtime import Runtime
 from bayeszoo.samplers.laplace import sampler, split
 from bayeszoo.samplers.laplace.cholesky import WIDTHS, Pattern
 from bayeszoo.samplers.laplace.conditional import Conditionals
+from bayeszoo.samplers.modes import find_modes
+from bayeszoo.samplers.target import Target
 
 SIZE, COUNT = 60, 32
 MODEL = bz.Poisson("y ~ ar(t)")
@@ -95,3 +98,14 @@ def test_two_batches_draw_the_same_on_any_cores_and_agree_without_a_compiled_den
     plain = bz.fit(MODEL, TABLE, draws=50, seed=1, cores=1).summary()
     errors = np.hypot(plain["mcse"], one.summary()["mcse"])
     assert (abs(plain["mean"] - one.summary()["mean"]) < 4 * errors).all()
+
+
+def test_other_samplers_do_not_start_in_the_neck_of_a_field():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"time": range(30), "events": rng.poisson(3, 30) * (np.arange(30) % 4 > 0)})
+    model = bz.Poisson("events ~ ar(time)")
+    design = model.design(rows)
+    target = Target(model.problem(design, design.training), Runtime())
+    (start,) = find_modes(target)
+    assert not start.is_peak
+    assert target.named(start.point[None])["process_0_sd"] > 0.1

@@ -97,6 +97,13 @@ class Approximation:
         weight[~np.isfinite(weight)] = -np.inf
         return State(theta, z, x, log_density, gradient, weight)
 
+    def points(self, given: Conditionals, rng: np.random.Generator) -> Array:
+        """One batch of its own draws, uncorrected, in the target's coordinates."""
+        theta = rng.multivariate_normal(self.theta, self.covariance, given.count)
+        self.condition(given, theta)
+        x = given.x(given.projected(rng.standard_normal((given.count, self.split.size))))
+        return self.split.points(theta, x)[np.isfinite(x).all(axis=1)]
+
     def _marginal(self, given: Conditionals, thetas: Array, z: Array) -> Array:
         """θ's log density, up to a constant. It is exact if the approximation is."""
         filled = np.resize(thetas, (given.count, thetas.shape[1]))

@@ -27,11 +27,13 @@ class Mode:
 
     Attributes:
         root: The lower Cholesky factor of that approximation's covariance.
+        is_peak: If not, it only stands in for one as a start, and says nothing of the posterior.
     """
 
     point: Array
     root: Array
     log_density: float
+    is_peak: bool = True
 
     @property
     def log_mass(self) -> float:
@@ -53,8 +55,8 @@ def settle(target: Target, point: Array) -> Mode:
     return ascent(target, point)[1]
 
 
-def peak_or_start(target: Target, point: Array) -> tuple[Mode, bool]:
-    """The peak above a point, or a start that stands in for it; and whether it is a peak.
+def peak_or_start(target: Target, point: Array) -> Mode:
+    """The peak above a point, or a start that stands in for it.
 
     In a funnel the density rises without end, into a neck that holds no mass. Deep in it the
     posterior looks normal, and a sampler would stay there and pass its checks. So a run that
@@ -63,14 +65,14 @@ def peak_or_start(target: Target, point: Array) -> tuple[Mode, bool]:
     if mouth := _mouth(target):
         _, end, settled = ascent(target, mouth.point)
         if settled and end.log_mass > mouth.log_mass - LIGHTER and not is_in_a_neck(target, end):
-            return end, True
-        return mouth, False
+            return end
+        return mouth
     start, end, settled = ascent(target, point)
     if settled:  # perhaps only because the neck has grown too narrow for the arithmetic
         is_neck = end.log_mass < start.log_mass - FAR_LIGHTER
     else:
         is_neck = bool((np.diag(end.root) < COLLAPSED * np.diag(start.root)).any())
-    return (start, False) if is_neck else (end, True)
+    return start if is_neck else end
 
 
 def is_in_a_neck(target: Target, peak: Mode) -> bool:
@@ -97,7 +99,8 @@ def _mouth(target: Target) -> Mode | None:
             point = _optimised_along(target, point, ~is_scale)
             widths = axis_scales(target.log_density, point)
             root = np.diag(np.where(is_scale, np.minimum(widths, 1), widths))
-            met.append(Mode(point, root, float(target.log_density(point[None])[0])))
+            height = float(target.log_density(point[None])[0])
+            met.append(Mode(point, root, height, is_peak=False))
     met = [mode for mode in met if np.isfinite(mode.log_mass) and not is_in_a_neck(target, mode)]
     return max(met, key=lambda mode: mode.log_mass, default=None)
 
@@ -108,10 +111,17 @@ def _optimised_along(target: Target, point: Array, axes: Array) -> Array:
 
 
 @np.errstate(all="ignore")
+def stand_in(target: Target, point: Array) -> Mode:
+    """A point as it is, with the density's width along each axis."""
+    root = np.diag(axis_scales(target.log_density, point))
+    return Mode(point, root, float(target.log_density(point[None])[0]), is_peak=False)
+
+
+@np.errstate(all="ignore")
 def ascent(target: Target, point: Array) -> tuple[Mode, Mode, bool]:
     """Its start and its end, and whether that is a peak."""
-    root, settled = np.diag(axis_scales(target.log_density, point)), False
-    start = Mode(point, root, float(target.log_density(point[None])[0]))
+    start = stand_in(target, point)
+    root, settled = start.root, False
     for _ in range(MAX_ROUNDS):
         previous, point = point, optimised(target, point, root, np.zeros((1, len(point))))[0]
         moved = np.linalg.norm(np.linalg.solve(root, point - previous))
