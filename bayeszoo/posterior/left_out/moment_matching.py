@@ -11,7 +11,7 @@ others 2021, Implicitly adaptive importance sampling, Statistics and Computing 3
 ArviZ's `loo_moment_match` is not used. It learns T from the draws that it then scores, stops once k
 is under the limit, and reports that k for an estimate from other weights, with no Monte Carlo
 error. On the roaches of benchmarks/speed/leave_one_out.py it passed a row that was 0.56 off, where
-the worst here was 0.02, and took six to nine times as long. It also needs every row's log
+the worst here was 0.02, and took several times as long. It also needs every row's log
 likelihood at once. Here a quarter of the draws learn T, and the others judge it.
 """
 
